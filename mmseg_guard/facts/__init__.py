@@ -1,0 +1,1 @@
+"""Reading and measuring: files, datasets, the machine. Nothing here judges."""

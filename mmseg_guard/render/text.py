@@ -1,0 +1,105 @@
+"""Findings and reports as plain text."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Iterable, Sequence
+
+from mmseg_guard.catalog import Rule
+from mmseg_guard.errors import GuardError
+from mmseg_guard.findings import ERROR, WARNING, Finding, Report, SplitSummary
+from mmseg_guard.wording import count, listing, percent
+
+FILES_SHOWN = 3
+_INDENT = ' ' * 12
+# Control characters in a file or class name could drive the terminal; lone surrogates cannot be printed.
+_UNPRINTABLE = re.compile('[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]')
+_HEADLINE = re.compile(r'(error|warning)\[([a-z0-9-]+)\]: (.*)((?:\n  .*)*)')
+_SLOT = re.compile(r'\n  (found|place|origin|expected|effect|help): +(.*(?:\n {12}.*)*)')
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match.group().encode('unicode_escape').decode('ascii'), text)
+
+
+def files_text(finding: Finding) -> str:
+    """Three files and a count. A folder is spelt once."""
+    shown, folder = [], None
+    for path in finding.files[:FILES_SHOWN]:
+        shown.append(os.path.basename(path) if os.path.dirname(path) == folder else path)
+        folder = os.path.dirname(path)
+    text = ', '.join(shown).replace('\n', '\\n')
+    more = len(finding.files) - len(shown)
+    if more:
+        total = f' of {count(finding.files_checked, "mask")}' if finding.files_checked else ''
+        text += f' (and {more:,} more{total})'
+    return text
+
+
+def render_finding(finding: Finding) -> str:
+    lines = [f'{finding.severity}[{finding.code}]: {finding.message}']
+    if finding.files:
+        lines.append(f'  --> {files_text(finding)}')
+    elif finding.config_keys:
+        lines.append(f'  --> {listing(finding.config_keys, 4)}')
+    for slot, text in finding.details():
+        lines.append(f'  {slot}:'.ljust(len(_INDENT)) + text.replace('\n', '\n' + _INDENT))
+    return printable('\n'.join(lines))
+
+
+def render_findings(findings: Iterable[Finding]) -> str:
+    return '\n\n'.join(map(render_finding, findings))
+
+
+def parse_findings(text: str) -> list[Finding]:
+    """Recover findings from their text, which is all that survives a loader worker."""
+    findings = []
+    for severity, code, message, body in _HEADLINE.findall(text):
+        slots = {slot: value.replace('\n' + _INDENT, '\n') for slot, value in _SLOT.findall(body)}
+        files = tuple(re.findall(r'\n  --> (.*)', body))
+        findings.append(Finding(code, severity, message, slots.pop('help', ''), files, **slots))
+    return findings
+
+
+def guard_error(findings: Sequence[Finding], footer: str = '') -> GuardError:
+    """The exception that halts a run. Its text starts on a line of its own, below Python's class name."""
+    error = GuardError('\n' + render_findings(findings) + (f'\n\n{printable(footer)}' if footer else ''))
+    error.findings = tuple(findings)
+    return error
+
+
+def render_split(split: SplitSummary) -> str:
+    lines = [f'{split.name}: {count(split.masks, "mask")}; share of pixels']
+    shares = split.shares()
+    strays = [label for label in shares if label != split.ignore_index and not 0 <= label < split.num_classes]
+    lumped = set(strays) if len(strays) > 5 else set()
+    for label, share in shares.items():
+        if label not in lumped:
+            lines.append(f'  {label:>5} {percent(share):>7}  {split.name_of(label)}'.rstrip())
+    if lumped:
+        lines.append(f'  other {percent(sum(shares[label] for label in lumped)):>7}  {len(lumped)} values, no class')
+    return '\n'.join(lines)
+
+
+def verdict(report: Report) -> str:
+    errors, warnings = (sum(finding.severity == level for finding in report.findings) for level in (ERROR, WARNING))
+    text = count(errors, 'error') if errors else 'no error found'
+    return f'{text}, {count(warnings, "warning")}' if warnings else text
+
+
+def render_report(report: Report) -> str:
+    """Coverage first and findings last, so that the diagnosis is what stays on the screen."""
+    blocks = [] if report.errors else [render_split(split) for split in report.splits]
+    if report.checked and not report.errors:
+        blocks.append('\n  '.join(['checked:', *report.checked]))
+    if report.skipped:
+        blocks.append('\n  '.join(['not checked:', *report.skipped]))
+    if report.findings:
+        blocks.append(render_findings(report.findings))
+    return printable('\n\n'.join([*blocks, verdict(report)]))
+
+
+def render_rule(rule: Rule) -> str:
+    """The rule's page, as Markdown that also reads well in a terminal."""
+    return f'# {rule.code}\n\n{rule.summary}\n\n{rule.body}\n'

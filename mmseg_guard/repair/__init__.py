@@ -1,0 +1,1 @@
+"""`fix`: plan the repairs that findings propose, write them to a new folder, and record them."""
