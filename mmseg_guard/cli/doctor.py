@@ -1,0 +1,33 @@
+"""`mmseg-guard doctor`."""
+
+from __future__ import annotations
+
+import click
+
+from mmseg_guard.cli.output import format_option, print_report, print_text
+
+_NEXT_STEPS = (
+    'It helps to include the whole traceback, the command line and the collect_env output.\n'
+    'To check the labels and the config: mmseg-guard check CONFIG\n'
+    'To check the machine:               mmseg-guard doctor'
+)
+
+
+@click.command()
+@click.argument('log', required=False)
+@format_option
+def doctor(log: str | None, output_format: str) -> int:
+    """Diagnose this machine, or the saved log or bug report LOG (- for standard input)."""
+    if log is None:
+        from mmseg_guard.integrations.machine import diagnose_machine
+
+        return print_report(diagnose_machine(), output_format)
+
+    from mmseg_guard.log_diagnosis import diagnose_log_file
+
+    report = diagnose_log_file(log)
+    if report.findings or output_format == 'json':
+        return print_report(report, output_format)
+    # The usual verdict, "no error found", would be wrong about a log that ends in some other error.
+    print_text('\n  '.join(['not determined:', *report.skipped]) + f'\n\n{_NEXT_STEPS}')
+    return 0
