@@ -18,7 +18,8 @@ CHUNK_BYTES = 1 << 20
 # Of a longer log the start (environment and config) and the end (the crash) are kept.
 HEAD_CHUNKS, TAIL_CHUNKS = 16, 240
 
-_ANSI = re.compile(rb'\x1b\[[0-9;?]{0,40}[A-Za-z]')
+_COLOUR = re.compile(rb'\x1b\[[0-9;?]{0,40}[A-Za-z]')
+_RANK_PREFIX = re.compile(rb'\[rank\d{1,6}\]:')
 # What editors, chat tools and web pages make of plain characters.
 _RESPELLINGS = (
     ('\u201c', '"'),
@@ -33,6 +34,7 @@ _RESPELLINGS = (
     ('&lt;', '<'),
     ('&gt;', '>'),
     ('&amp;', '&'),
+    ('\n> ', '\n'),
 )
 
 
@@ -117,4 +119,5 @@ def _fold(text: str) -> bytes:
     for spelling, plain in _RESPELLINGS:
         if spelling[0] in text:
             text = text.replace(spelling, plain)
-    return b' '.join(_ANSI.sub(b'', text.encode('utf-8', 'replace')).split())
+    plain_text = _RANK_PREFIX.sub(b' ', _COLOUR.sub(b'', text.encode('utf-8', 'replace')))
+    return b' '.join(plain_text.split())

@@ -29,7 +29,7 @@ _MESSAGE_BYTES = 160
 _MESSAGE_END = re.compile(
     r'(?<=encountered)|(?<=triggered)|(?<=on the device)|(?<=device function)|(?<=launch failure)|(?<=out of memory)|'
     r'(?<=_FAILED)|(?<=_ERROR)|(?<=_INITIALIZED)|(?<=device ordinal)|(?<=runtime version)|'
-    r' ?(?:CUDA kernel errors|Search for|terminate called|Exception raised|Traceback|File "|\[rank|`|\. )'
+    r' ?(?:CUDA kernel errors|Search for|terminate called|Exception raised|Traceback|File "|`|\. )'
 )
 _OUT_OF_MEMORY = re.compile('out of memory|ALLOC_FAILED')
 # Errors that a stray read or write can cause, also when a library is the first to notice.
@@ -41,7 +41,7 @@ _STRAY_ACCESS = re.compile(
 _FRAME = re.compile(r'\.py(?:\\?"?, line (\d{1,7}), in|:(\d{1,7}),? in| in(?= \w{1,80}\()) ([\w<>]{1,80})')
 _PATH_START = re.compile(r'[^\s"\']*')
 _EXCEPTION = re.compile(r'(?:Error|Exception|Interrupt): ')
-_AFTER_CODE = re.compile(r' ?(?:File |\[rank\d|[~^]{3}|(?:torch\.)?(?:Runtime|Accelerator)Error)')
+_AFTER_CODE = re.compile(r' ?(?:File |[~^]{3}|(?:torch\.)?(?:Runtime|Accelerator)Error)')
 
 
 @dataclass(frozen=True)

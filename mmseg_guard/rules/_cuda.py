@@ -42,6 +42,9 @@ def replace_mmcv(requirement: str) -> str:
 
 def reinstall_mmcv(version: str | None) -> str:
     """The command that gets the same mmcv, built for the torch that is installed."""
+    # Upstream ends at 2.2. Later numbers are the onedl fork, which pip compiles.
+    if version and version_numbers(version) >= (2, 3):
+        return f'pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation onedl-mmcv=={version}'
     name = 'mmcv-full' if version and version_numbers(version) < (2,) else 'mmcv'
     return replace_mmcv(f'{name}=={version}' if version else 'mmcv<2.2')
 
@@ -80,6 +83,18 @@ def logged_mmcv_mismatch(log: LogFacts) -> tuple[Quote, Quote] | None:
     if of_mmcv and of_torch and cuda_release(of_mmcv.groups[0])[0] != cuda_release(of_torch.groups[0])[0]:
         return of_mmcv, of_torch
     return None
+
+
+def unloadable_mmcv_ops(log: LogFacts) -> Quote | None:
+    """A bare "undefined symbol" is not enough: torchvision prints one as a warning in many healthy runs."""
+    quote = log.find('mmcv/_ext', r'[\w.-]{0,60}\.so: undefined symbol') or log.find(
+        'DLL load failed while importing _ext'
+    )
+    if quote is None and log.find('mmcv', r'(?:[/\\]utils[/\\]ext_loader|\._ext)'):
+        return log.find(
+            'ImportError: lib', r'(?:cudart|torch_cuda|c10_cuda)[\w.]{1,20}: cannot open shared object file'
+        )
+    return quote
 
 
 def was_blocking(log: LogFacts) -> bool:

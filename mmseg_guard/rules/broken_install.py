@@ -30,10 +30,12 @@ Run the command in the finding's `help:`, then `mmseg-guard doctor` again: one f
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Iterator, Sequence
 
 from mmseg_guard.catalog import check
+from mmseg_guard.errors import Unknown
 from mmseg_guard.facts.env import version_numbers
 from mmseg_guard.facts.env_install import Distribution, InstallFacts, Trial
 from mmseg_guard.facts.log import LogFacts, parse_log
@@ -45,6 +47,7 @@ from mmseg_guard.rules._cuda import (
     logged_mmcv_version,
     reinstall_mmcv,
     replace_mmcv,
+    unloadable_mmcv_ops,
 )
 from mmseg_guard.wording import listing
 
@@ -53,6 +56,8 @@ _OPENCV_WHEELS = ('opencv-python', 'opencv-python-headless', 'opencv-contrib-pyt
 _MMCV_WHEELS = ('mmcv', 'mmcv-full', 'mmcv-lite', 'onedl-mmcv')
 _OPS_TRIAL = 'import mmcv._ext'
 _VERSION = r'(\d{1,2}\.\d{1,2}\.\d{1,2}(?:rc\d)?)'
+# mmseg 0.x prints its bounds as it parsed them: (1, 8, 0, 0, 0, 0).
+_BOUND = r'(\d{1,2}\.\d{1,2}\.\d{1,2}(?:rc\d)?|[(\[]\d[\d, -]{4,30}[)\]])'
 # The messages, what they mean, and the cure.
 _TRAPS = (
     (
@@ -98,13 +103,17 @@ _TRAPS = (
 )
 
 
+def _dotted(bound: str) -> str:
+    return '.'.join(re.findall(r'\d+', bound)[:3]) if ',' in bound else bound
+
+
 def _out_of_range(log: LogFacts) -> Iterator[Finding]:
-    bounds = rf' is used but incompatible\. ?Please install mm\w{{2,6}}>={_VERSION}(?:, ?(<=?){_VERSION})?'
+    bounds = rf' is used but incompatible\. ?Please install mm\w{{2,6}}>={_BOUND}(?:, ?(<=?){_BOUND})?'
     for label, package in (('MMCV', 'mmcv'), ('MMEngine', 'mmengine')):
         quote = log.find(f'{label}==', _VERSION + bounds)
         if not quote:
             continue
-        installed, lowest, below, highest = quote.groups
+        installed, lowest, below, highest = map(_dotted, quote.groups)
         # mmseg 1.2 leaves the upper end out of its message, and that is the end that people run into.
         wanted = f'>={lowest}' + (f',{below}{highest}' if highest else ',<2.2.0' if package == 'mmcv' else '')
         command = f'pip install "{package}{wanted}"'
@@ -116,11 +125,10 @@ def _out_of_range(log: LogFacts) -> Iterator[Finding]:
 
 
 def _bad_ops(log: LogFacts, mmcv_version: str | None) -> Iterator[Finding]:
-    unloadable = r'[\w.-]{0,60}\.so: undefined symbol'
     symptoms = (
         (log.find("No module named 'mmcv._ext'"), 'mmcv is installed without its compiled ops'),
         (
-            log.find('mmcv/_ext', unloadable) or log.find('DLL load failed while importing _ext'),
+            unloadable_mmcv_ops(log),
             "mmcv's ops do not load, likely because they were compiled for another torch",
         ),
         (
@@ -138,7 +146,7 @@ def _bad_ops(log: LogFacts, mmcv_version: str | None) -> Iterator[Finding]:
 def _recognise(log: LogFacts, mmcv_version: str | None) -> Iterator[Finding]:
     yield from _out_of_range(log)
     # With a known difference in CUDA, mmcv-cuda-mismatch is the more exact name for ops that do not load.
-    if not (log.find('undefined symbol') and logged_mmcv_mismatch(log)):
+    if not (unloadable_mmcv_ops(log) and logged_mmcv_mismatch(log)):
         yield from _bad_ops(log, mmcv_version)
     for texts, message, command in _TRAPS:
         quote = log.find_any(*texts)
@@ -149,28 +157,32 @@ def _recognise(log: LogFacts, mmcv_version: str | None) -> Iterator[Finding]:
 @check(LogFacts, KNOWN_MESSAGES, rank=13)
 def import_error_in_the_log(log: LogFacts) -> Iterator[Finding]:
     # A run that got as far as a CUDA error had imported everything; such text is then a warning or an old story.
-    if not log.crashes:
+    if not any(crash.frames for crash in log.crashes):
         yield from _recognise(log, logged_mmcv_version(log))
 
 
-def _explain(trial: Trial, mmcv_version: str | None) -> Finding:
+def _explain(trial: Trial, trials: Sequence[Trial]) -> Finding:
     command = f'see the whole traceback with:\npython -X faulthandler -c {trial.statement!r}'
     unexplained = Finding(CODE, ERROR, f'{trial.package} is installed, but does not work', command)
-    finding = next(_recognise(parse_log(trial.error), mmcv_version), unexplained)
+    mmcv_version = next((other.version for other in trials if other.package == 'mmcv' and other.version), None)
+    # The other statements that fail in the same way show which package the error comes from.
+    evidence = ' '.join([*(other.statement for other in trials if other.error == trial.error), trial.error])
+    finding = next(_recognise(parse_log(evidence), mmcv_version), unexplained)
     return replace(finding, found=f'{trial.statement}\n{trial.error[:400]}')
 
 
 @check(InstallFacts, 'the installed packages import and work together', rank=10)
 def trials_fail(facts: InstallFacts) -> Iterator[Finding]:
     trials = known(facts.trials or None, 'they could not be tried')
-    mmcv_version = next((trial.version for trial in trials if trial.package == 'mmcv' and trial.version), None)
+    if not any(trial.installed for trial in trials):
+        raise Unknown('there is none to try')
     # Everything that imports a broken package fails with its error, so only the first of each error is told.
     told = set()
     for trial in sorted(trials, key=lambda trial: trial.statement == _OPS_TRIAL):
         if not trial.error or trial.error in told:
             continue
         told.add(trial.error)
-        finding = _explain(trial, mmcv_version)
+        finding = _explain(trial, trials)
         if trial.statement != _OPS_TRIAL:
             yield finding
         elif 'No module named' not in trial.error:

@@ -80,11 +80,10 @@ def error_in_this_process(facts: CrashFacts) -> Iterator[Finding]:
     if crash.is_stray_access and not facts.labels_verified:
         unknown.insert(0, 'bad labels (they were not verified)')
         steps.insert(0, _CHECK_LABELS)
-    if facts.ruled_out:
-        ruled_out.append(', '.join(facts.ruled_out))
+    ruled_out += [', '.join(facts.ruled_out[start : start + 4]) for start in range(0, len(facts.ruled_out), 4)]
     lines = [crash_text(crash)]
     if facts.recent_files:
-        lines.append('the files above are those of the last batches, and may have nothing to do with it')
+        lines.append('the files above were in the last batches; they need not be at fault')
     lines += [f'ruled out: {item}' for item in ruled_out] + [f'unknown: {item}' for item in unknown]
     when = '' if facts.iteration is None else f' at iteration {facts.iteration}'
     yield Finding(

@@ -47,7 +47,7 @@ def _targets(arch_list: Sequence[str], kind: str) -> list[tuple[int, int]]:
 def _help(capability: tuple[int, int], targets: Sequence[tuple[int, int]]) -> str:
     needed = [cuda for since, cuda in _FIRST_CUDA.items() if capability >= since]
     if targets and capability < min(targets):
-        build = 'an older torch, or one for an older CUDA, that still covers this card'
+        build = 'an older torch that still covers this card'
     elif needed and targets and capability > max(targets):
         build = f'a torch built for CUDA {needed[-1]} or later'
     else:
@@ -67,7 +67,7 @@ def no_code_for_the_gpu(facts: EnvFacts) -> Iterator[Finding]:
             continue
         card = f'{name} (compute capability {capability[0]}.{capability[1]})'
         if any(target <= capability for target in ptx):
-            severity, message = WARNING, f'this torch has only PTX, and no ready binary, for the {card}'
+            severity, message = WARNING, f'this torch has PTX but no ready binary for the {card}'
             effect = 'the driver must compile the kernels first, so the start can be very slow'
         else:
             severity = ERROR if _will_be_used(facts, gpus, capability) else WARNING

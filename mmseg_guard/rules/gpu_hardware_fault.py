@@ -40,7 +40,7 @@ CODE = 'gpu-hardware-fault'
 _FAULTS = {
     48: 'an uncorrectable memory error',
     64: 'a bad memory page that could not be retired',
-    79: 'a lost connection to the bus',
+    79: 'a bus failure',
     94: 'a contained memory error',
     95: 'an uncontained memory error',
 }

@@ -71,8 +71,8 @@ _MESSAGES: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
     ('index ', r'-?\d{1,6} is out of bounds for dimension \d with size \d{1,6}', _OUT_OF_RANGE, _LOSS_FILES),
 )
 _WAITING_LINES = (
-    (r'accuracy', 'accuracy'),
-    (r'(?i:ohem)|\[\w+ ?[<>] ?(?:self\.)?thresh', "OHEM's threshold mask"),
+    (r'accuracy\.py|\baccuracy[ (]', 'accuracy'),
+    (r'(?i:ohem)\w*\.py|\[\w+ ?[<>] ?(?:self\.)?thresh', "OHEM's threshold mask"),
     (r'(?i:loss)\S{0,40}\.item\(\)|_?parse_losses|message_hub\.py', 'reading the loss value'),
 )
 _LOSS_CALL = r'nll_loss|cross_entropy|/losses/\w+_loss\.py'
@@ -114,8 +114,9 @@ def crash_just_after_the_loss(log: LogFacts) -> Iterator[Finding]:
     for crash in crashes:
         line = next((name for pattern, name in _WAITING_LINES if crash.ends_in(pattern)), None)
         if line or crash.ends_in(_LOSS_CALL):
-            origin = f'likely the loss; {line} is only the first step after it that waits for the GPU' if line else ''
-            yield Finding(CODE, ERROR, f'likely {_OUT_OF_RANGE}', _help(log), found=crash_text(crash), origin=origin)
+            origin = f'likely the loss and not this line: {line} is just where Python waits for the GPU' if line else ''
+            message = 'a label is likely neither a class nor the ignore value'
+            yield Finding(CODE, ERROR, message, _help(log), found=crash_text(crash), origin=origin)
             return
 
 

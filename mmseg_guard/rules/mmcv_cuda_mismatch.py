@@ -37,6 +37,7 @@ from mmseg_guard.rules._cuda import (
     logged_mmcv_version,
     logged_torch_cuda,
     reinstall_mmcv,
+    unloadable_mmcv_ops,
 )
 
 CODE = 'mmcv-cuda-mismatch'
@@ -72,7 +73,7 @@ def _logged(log: LogFacts) -> Finding | None:
 
 @check(LogFacts, KNOWN_MESSAGES, rank=12)
 def mismatch_with_its_symptom(log: LogFacts) -> Iterator[Finding]:
-    symptom = log.find_any('undefined symbol', 'invalid device function')
+    symptom = unloadable_mmcv_ops(log) or log.find('invalid device function')
     finding = _logged(log) if symptom else None
     if finding:
         yield replace(finding, severity=ERROR, found=f'{finding.found}\n{symptom}', effect='')

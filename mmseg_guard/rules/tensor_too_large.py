@@ -60,7 +60,7 @@ def _too_large(shape: Sequence[int]) -> Iterator[Finding]:
 
 @check(EnvFacts, COVERS, rank=40)
 def logits_past_the_limit(facts: EnvFacts) -> Iterator[Finding]:
-    yield from _too_large(known(facts.logits_shape or None, 'their shape is unknown'))
+    yield from _too_large(known(facts.logits_shape or None, 'the shape of the logits was not given'))
 
 
 @check(LogFacts, KNOWN_MESSAGES, rank=14)
