@@ -32,7 +32,6 @@ class Conversion:
     nearest_color: bool = False
     # For one band per class: the id of the first band. It is 1 where "no band set" means background.
     first_band: int | None = None
-    only_lossy: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,15 @@ class AskForColors:
     colors: tuple[tuple[int, ...], ...]
 
 
-Edit = Union[SetValue, AddStep, RewriteMasks, AskForColors]
+@dataclass(frozen=True)
+class WriteSplit:
+    """Write a plain copy of a split file, and point the config ``key`` at it."""
+
+    key: str
+    names: tuple[str, ...]
+
+
+Edit = Union[SetValue, AddStep, RewriteMasks, AskForColors, WriteSplit]
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,10 @@ class Finding:
     files_checked: int = 0
     examples: tuple[Example, ...] = ()
     fix: Fix | None = None
+    # Codes that would be mere symptoms of this finding, and are left out beside it.
+    explains: tuple[str, ...] = ()
+    # True for what any error is likely to explain.
+    yields_to_errors: bool = False
 
     def details(self) -> list[tuple[str, str]]:
         """The filled slots, in reading order."""

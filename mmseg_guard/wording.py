@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import Iterable, Mapping
 
 from mmseg_guard.findings import Value
@@ -49,3 +50,8 @@ def pixels_text(pixels: Mapping[int, int] | Mapping[Value, int], limit: int = 6)
 
 def id_range(num_classes: int) -> str:
     return f'0..{num_classes - 1}' if num_classes > 1 else '0'
+
+
+def command_line(*words: str) -> str:
+    """Words as a shell takes them, whatever they hold."""
+    return ' '.join(map(shlex.quote, words))

@@ -3,7 +3,7 @@
 # Usage: tools/stack.sh NAME. Exit status 3 means that this machine lacks the tool to build that stack.
 set -euo pipefail
 
-name=${1:?usage: tools/stack.sh mmseg1|mmseg0|onedl|mmseg021|mmcv127|bare37|bare313|lint}
+name=${1:?usage: tools/stack.sh mmseg1|mmseg0|onedl|mmseg021|mmseg011|bare37|bare313|lint}
 repo=$(cd "$(dirname "$0")/.." && pwd)
 prefix=${MMSEG_GUARD_STACKS:-$repo/.stacks}/$name
 python=$prefix/bin/python
@@ -53,12 +53,12 @@ stack_mmseg021() {
     PATH=$prefix/bin:$PATH install --no-build-isolation --no-deps mmcv-full==1.4.5
 }
 
-# The mmcv and mmseg that the SegFormer fork is built on, without compiled ops.
-stack_mmcv127() {
+# The mmseg and mmcv that the SegFormer fork is built on.
+stack_mmseg011() {
     conda_env python=3.8
-    install torch==1.9.0 torchvision==0.10.0 wheel 'numpy<1.24' 'opencv-python-headless<4.6' 'setuptools<60' \
+    install torch==1.9.0 torchvision==0.10.0 ninja wheel 'numpy<1.24' 'opencv-python-headless<4.6' 'setuptools<60' \
         yapf==0.40.1 addict pyyaml pytest-runner matplotlib terminaltables "${ours[@]}"
-    install --no-build-isolation --no-deps mmcv==1.2.7 mmsegmentation==0.11.0
+    PATH=$prefix/bin:$PATH install --no-build-isolation --no-deps mmcv-full==1.2.7 mmsegmentation==0.11.0
 }
 
 stack_bare37() {

@@ -21,7 +21,7 @@ _STRIP_PIXELS = 2**24
 _TIFF_MAGIC = (b'II*\0', b'MM\0*', b'II+\0', b'MM\0+')
 _GEO_TAGS = (33550, 33922, 34264, 34735)
 _NODATA_TAG = 42113
-_ORIENTATION_TAG = 274
+ORIENTATION_TAG = 274
 _MASK_FORMATS = {'PNG', 'BMP', 'GIF', 'JPEG', 'MPO', 'WEBP', 'TIFF', 'PPM', 'TGA', 'JPEG2000', 'DIB', 'PCX', 'AVIF'}
 _PNG_GREY, _PNG_GREY_ALPHA = 0, 4
 
@@ -204,7 +204,7 @@ def _read_tiff(stream: BinaryIO) -> StoredMask:
             _channels(pixels),
             lossy=int(page.compression) in (6, 7),
             pages=max(pages, 1),
-            orientation=int(tags.get(_ORIENTATION_TAG, 1)),
+            orientation=int(tags.get(ORIENTATION_TAG, 1)),
             geo=any(code in tags for code in _GEO_TAGS),
             nodata=str(tags.get(_NODATA_TAG, '')).strip(),
             pillow_opens=image is not None,
@@ -220,7 +220,9 @@ def _tiff_pixels(page: Any, image: Image.Image | None) -> np.ndarray:
     # Pillow undoes "white is zero" and unpacks odd depths as mmseg's loaders do, so it reads those files.
     if image is not None and (page.bitspersample < 8 or int(page.photometric) == 0):
         pixels = _pixels_of(image)
-        return pixels // (255 // (2**page.bitspersample - 1)) if image.mode == 'L' and page.bitspersample < 8 else pixels
+        return (
+            pixels // (255 // (2**page.bitspersample - 1)) if image.mode == 'L' and page.bitspersample < 8 else pixels
+        )
     try:
         pixels = page.asarray()
     except Exception as error:

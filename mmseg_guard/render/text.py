@@ -62,6 +62,12 @@ def parse_findings(text: str) -> list[Finding]:
     return findings
 
 
+def diagnosis_in(text: str) -> str:
+    """The text of a ``GuardError`` without the traceback that a loader worker puts before it."""
+    headline = _HEADLINE.search(text)
+    return text[headline.start() if headline else 0 :].strip('\n')
+
+
 def guard_error(findings: Sequence[Finding], footer: str = '') -> GuardError:
     """The exception that halts a run. Its text starts on a line of its own, below Python's class name."""
     error = GuardError('\n' + render_findings(findings) + (f'\n\n{printable(footer)}' if footer else ''))

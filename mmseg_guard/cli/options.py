@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence, TypeVar
+
+import click
+
+from mmseg_guard.catalog import validate_codes
+from mmseg_guard.errors import CannotRun
+
+if TYPE_CHECKING:
+    from mmseg_guard.diagnose import Options
+
+Command = TypeVar('Command', bound=Callable[..., Any])
+
+
+class TakesOverrides(click.Command):
+    """Lets ``--cfg-options`` take several KEY=VALUE words, as upstream's scripts do."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            continues = words[-2:-1] == ['--cfg-options'] and '=' in word and not word.startswith('-')
+            words += ['--cfg-options', word] if continues else [word]
+        return super().parse_args(ctx, words)
+
+
+def _stack(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+overrides_option = click.option(
+    '--cfg-options', 'overrides', multiple=True, metavar='KEY=VALUE ...', help='Override settings of the config.'
+)
+scanning_options = _stack(
+    click.option('--ignore', multiple=True, metavar='CODE', help='Silence this code. May be repeated.'),
+    click.option('--jobs', type=click.IntRange(min=1), help='Processes that read masks. Default: every usable core.'),
+    click.option('--no-cache', is_flag=True, help='Neither read nor write the cache of facts per file.'),
+)
+folder_options = _stack(
+    click.option('--images', metavar='DIR', help='The folder of the images, to compare sizes and find missing masks.'),
+    click.option('--ignore-index', type=int, default=255, show_default=True, help='The value that the loss ignores.'),
+    click.option('--reduce-zero-label', is_flag=True, help='0 means unlabelled, and the classes are 1..N.'),
+    click.option('--suffix', default='', help='Take only files that end in this, such as _labelTrainIds.png.'),
+)
+
+
+def scan_options(ignore: Sequence[str], jobs: int | None, no_cache: bool) -> Options:
+    from mmseg_guard.diagnose import Options
+    from mmseg_guard.facts.scan import scan_files
+    from mmseg_guard.progress import show_progress
+
+    try:
+        codes = validate_codes(code for listed in ignore for code in listed.split(','))
+    except ValueError as error:
+        raise CannotRun(f'--ignore: {error}') from None
+    return Options(codes, scan=functools.partial(scan_files, jobs=jobs, use_cache=not no_cache), progress=show_progress)
+
+
+def import_from_working_folder() -> None:
+    """As ``python -m`` does, so that both spellings of the command find the modules in ``custom_imports``."""
+    if os.getcwd() not in sys.path and '' not in sys.path:
+        sys.path.append(os.getcwd())
+
+
+@contextlib.contextmanager
+def running_user_code() -> Iterator[None]:
+    """Configs and frameworks print as they please, and standard output is for the report alone."""
+    import_from_working_folder()
+    with contextlib.redirect_stdout(sys.stderr):
+        yield

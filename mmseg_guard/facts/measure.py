@@ -1,0 +1,172 @@
+"""Facts about one file: small enough to cache, and free of any verdict."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Union
+
+import numpy as np
+from PIL import Image
+
+from mmseg_guard.facts.decode import (
+    ORIENTATION_TAG,
+    Storage,
+    StoredMask,
+    Unreadable,
+    is_tiff,
+    open_image_file,
+    open_with_pillow,
+    read_mask,
+)
+from mmseg_guard.findings import Value
+
+# Only photos and noise hold more distinct values than this. The commonest are kept.
+MAX_VALUES = 1024
+NAN = float('nan')
+_CHUNK_PIXELS = 2**22
+
+
+class MaskFacts(NamedTuple):
+    storage: Storage
+    width: int
+    height: int
+    values: tuple[Value, ...]
+    counts: tuple[int, ...]
+    # Per value: the pixels that lie strictly between their two neighbours, as blended edges do.
+    between: tuple[int, ...]
+    # Runs of equal pixels along the rows: a measure of how much edge there is.
+    runs: int
+    # Per value, for a palette file: its colour.
+    colors: tuple[tuple[int, ...], ...] = ()
+
+
+class ImageFacts(NamedTuple):
+    format: str
+    width: int
+    height: int
+    orientation: int
+
+
+class Problem(NamedTuple):
+    kind: str
+    detail: str
+
+
+Facts = Union[MaskFacts, ImageFacts, Problem]
+
+
+def measure_file(kind: str, source: str | bytes) -> Facts:
+    """Facts about a ``mask`` or an ``image``, from its path or its bytes."""
+    try:
+        return measure_mask(read_mask(source)) if kind == 'mask' else _read_header(source)
+    except Unreadable as error:
+        return Problem(error.kind, str(error))
+    except MemoryError:
+        return Problem('unsupported', 'there is not enough memory to measure it')
+
+
+def _read_header(source: str | bytes) -> ImageFacts:
+    with open_image_file(source) as (stream, head):
+        if is_tiff(head):
+            import tifffile
+
+            with tifffile.TiffFile(stream) as tiff:
+                page = tiff.pages[0].aspage()
+                tags = {tag.code: tag for tag in page.tags.values()}
+                turned = int(tags[ORIENTATION_TAG].value) if ORIENTATION_TAG in tags else 1
+                return ImageFacts('TIFF', int(page.imagewidth), int(page.imagelength), turned)
+        image = open_with_pillow(stream, head)
+        name = 'JPEG' if image.format == 'MPO' else str(image.format)
+        return ImageFacts(name, image.width, image.height, _orientation(image.info.get('exif')))
+
+
+def _orientation(exif_bytes: bytes | None) -> int:
+    # Image.getexif() would decode a whole PNG to look for a late EXIF chunk.
+    if not exif_bytes:
+        return 1
+    try:
+        exif = Image.Exif()
+        exif.load(exif_bytes)
+        return int(exif.get(ORIENTATION_TAG, 1))
+    except Exception:
+        return 1
+
+
+def measure_mask(mask: StoredMask) -> MaskFacts:
+    pixels = mask.pixels
+    height, width = pixels.shape[:2]
+    counts: dict[Value, int] = {}
+    between: dict[Value, int] = {}
+    runs = 0
+    rows = max(1, _CHUNK_PIXELS // max(width, 1))
+    for top in range(0, height, rows):
+        chunk = np.ascontiguousarray(pixels[top : top + rows])
+        values, chunk_counts, chunk_between, chunk_runs = _colors(chunk) if chunk.ndim == 3 else _levels(chunk)
+        runs += chunk_runs
+        for value, number, blended in zip(values, chunk_counts, chunk_between):
+            key = NAN if value != value else value
+            counts[key] = counts.get(key, 0) + number
+            between[key] = between.get(key, 0) + blended
+    kept = sorted(sorted(counts, key=counts.__getitem__, reverse=True)[:MAX_VALUES], key=lambda v: (v is NAN, v))
+    palette = mask.palette + (0,) * 768 if mask.palette else ()
+    colors = tuple(palette[3 * index : 3 * index + 3] for index in kept if palette and isinstance(index, int))
+    return MaskFacts(
+        mask.storage, width, height, tuple(kept), tuple(map(counts.__getitem__, kept)),
+        tuple(map(between.__getitem__, kept)), runs, colors,
+    )  # fmt: skip
+
+
+def _run_starts(changes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [size]])
+    return bounds[:-1], bounds[1:] - bounds[:-1]
+
+
+def _levels(chunk: np.ndarray) -> tuple[list[Value], list[int], list[int], int]:
+    """Count by runs: a mask has few, so this is far quicker than sorting or binning every pixel."""
+    flat, width = chunk.reshape(-1), chunk.shape[1]
+    changes = flat[1:] != flat[:-1]
+    runs = int(np.count_nonzero(changes)) + 1
+    if flat.dtype == np.uint8 and runs > flat.size // 4:
+        bins = np.array(Image.fromarray(chunk).histogram())
+        present = np.flatnonzero(bins)
+        return list(present.tolist()), bins[present].tolist(), [0] * len(present), runs
+    starts, lengths = _run_starts(changes, flat.size)
+    heads = flat[starts]
+    left, right, above, below = (flat.take(starts + step, mode='clip') for step in (-1, 1, -width, width))
+    with np.errstate(invalid='ignore'):
+        blended = ((left < heads) & (heads < right)) | ((left > heads) & (heads > right))
+        blended |= ((above < heads) & (heads < below)) | ((above > heads) & (heads > below))
+    levels, slots = (np.arange(256), heads) if flat.dtype == np.uint8 else np.unique(heads, return_inverse=True)
+    counts = np.bincount(slots, lengths).astype(np.int64)
+    between = np.bincount(slots, lengths * blended).astype(np.int64)
+    present = _commonest(counts)
+    return levels[present].tolist(), counts[present].tolist(), between[present].tolist(), runs
+
+
+def _colors(chunk: np.ndarray) -> tuple[list[Value], list[int], list[int], int]:
+    flat = chunk.reshape(-1, chunk.shape[2])
+    changes = np.zeros(len(flat) - 1, bool)
+    for channel in flat.T:
+        changes |= channel[1:] != channel[:-1]
+    starts, lengths = _run_starts(changes, len(flat))
+    heads = np.nan_to_num(flat[starts])
+    if heads.dtype == np.uint8 and heads.shape[1] <= 4:
+        _, first, slots = np.unique(heads @ 256 ** np.arange(heads.shape[1]), return_index=True, return_inverse=True)
+    else:
+        _, first, slots = np.unique(heads, axis=0, return_index=True, return_inverse=True)
+    counts = np.bincount(slots.reshape(-1), lengths).astype(np.int64)
+    present = _commonest(counts)
+    colors: list[Value] = [tuple(color) for color in heads[first[present]].tolist()]
+    return colors, counts[present].tolist(), [0] * len(present), len(starts)
+
+
+def _commonest(counts: np.ndarray) -> np.ndarray:
+    present = np.flatnonzero(counts)
+    return present if len(present) <= MAX_VALUES else np.argsort(-counts, kind='stable')[:MAX_VALUES]
+
+
+def measure_array(labels: np.ndarray, storage: Storage | None = None) -> MaskFacts:
+    """Facts about labels held in memory, as if they were a lossless file."""
+    pixels = labels.astype(np.uint8) if labels.dtype == bool else np.atleast_2d(labels)
+    channels = pixels.shape[2] if pixels.ndim == 3 else 1
+    plain = Storage('array', 'L' if channels == 1 else 'bands', pixels.dtype.itemsize * 8, channels)
+    return measure_mask(StoredMask(pixels, storage or plain))

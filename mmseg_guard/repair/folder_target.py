@@ -1,0 +1,56 @@
+"""Repairing a folder that has no config: every fix goes into the files."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Mapping, Sequence
+
+from mmseg_guard.contract import Setup
+from mmseg_guard.diagnose import Options, diagnose
+from mmseg_guard.edits import AddStep, Conversion, Edit, RewriteMasks
+from mmseg_guard.findings import Report
+from mmseg_guard.folder_check import MaskFolder, check_folder, read_folder
+from mmseg_guard.repair.masks import Rewrite
+from mmseg_guard.repair.output import OutputFolder
+from mmseg_guard.repair.plan import Target
+
+
+class FolderTarget(Target):
+    def __init__(self, folder: MaskFolder, command: str) -> None:
+        super().__init__()
+        self.name, self._folder, self._command = folder.masks, folder, command
+
+    def diagnose(self, options: Options) -> tuple[Setup, Report]:
+        report = Report()
+        setup = dataclasses.replace(read_folder(self._folder, report), fix_command=self._command)
+        return setup, diagnose(setup, options, report)
+
+    def apply(self, edits: Sequence[Edit]) -> None:
+        for edit in edits:
+            if isinstance(edit, AddStep):
+                self.rewrite(RewriteMasks(edit.source, self._conversion(edit.step)))
+            elif isinstance(edit, RewriteMasks):
+                self.rewrite(edit)
+
+    def _conversion(self, step: Mapping[str, Any]) -> Conversion:
+        if step['type'] == 'BinarizeMask':
+            return Conversion(threshold=step.get('threshold', 127))
+        if 'colors' in step:
+            return Conversion(colors=tuple(step['colors'].items()))
+        # The step would see reduced labels, and the files hold them one higher.
+        shift = int(self._folder.reduce_zero_label)
+        return Conversion(
+            mapping=tuple(
+                (old + shift * (old != 255), new + shift * (new != 255)) for old, new in step['mapping'].items()
+            )
+        )
+
+    def original_folders(self, setup: Setup) -> list[str]:
+        return list(filter(None, (self._folder.masks, self._folder.images)))
+
+    def write_and_check(
+        self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
+    ) -> Report:
+        if not any(out.has(name) for rewrite in rewrites for name in rewrite.names.values()):
+            return check_folder(self._folder, options)
+        return check_folder(dataclasses.replace(self._folder, masks=out / 'masks', suffix=''), options)

@@ -1,0 +1,72 @@
+"""Writing repaired masks as PNG."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from typing import NamedTuple, Sequence
+
+from PIL import Image
+
+from mmseg_guard.contract import Source
+from mmseg_guard.edits import Conversion
+from mmseg_guard.errors import CannotRun
+from mmseg_guard.facts.decode import Unreadable, read_mask
+from mmseg_guard.labelpath import convert_mask
+
+
+class Rewrite(NamedTuple):
+    """The masks of one source, and the paths that their copies get inside the output folder."""
+
+    source: Source
+    conversions: Sequence[Conversion]
+    folder: str
+    suffix: str
+    names: dict[str, str]
+
+
+def _as_png(name: str) -> str:
+    return name if name.endswith('.png') else re.sub(r'(\.[^./]*)?$', '.png', name, count=1)
+
+
+def plan_rewrites(sources: Sequence[Source], conversions: dict[str, list[Conversion]]) -> list[Rewrite]:
+    """Sources that read one folder in one way share their copies."""
+    rewrites: list[Rewrite] = []
+    folders: dict[str, str] = {}
+    for source in sources:
+        layout, steps = source.layout, conversions.get(source.key)
+        if not steps:
+            continue
+        bare = not layout.keys
+        taken = sum(name.startswith(f'masks/{source.split}') for name in folders.values())
+        fresh = 'masks' if bare else f'masks/{source.split}{f"_{taken + 1}" if taken else ""}'
+        folder = folders.setdefault(repr((os.path.abspath(layout.mask_folder), steps)), fresh)
+        # Where the class fixes the suffix, the name stays. Every decoder goes by content.
+        renames = bare or 'mask_suffix' in layout.keys
+        names = {}
+        for pair in source.pairs or ():
+            name = os.path.relpath(pair.mask, layout.mask_folder or '.').replace(os.sep, '/')
+            if name.startswith('../'):
+                raise CannotRun(
+                    f'{pair.mask} lies outside the mask folder of {source.key}, so fix cannot point at a copy'
+                )
+            names[pair.mask] = f'{folder}/{_as_png(name) if renames else name}'
+        if len(set(names.values())) < len(names):
+            raise CannotRun(f'two masks in {layout.mask_folder} differ only in their extension; keep one of each')
+        rewrites.append(Rewrite(source, steps, folder, _as_png(layout.mask_suffix) if renames else '', names))
+    return rewrites
+
+
+def repaired_png(path: str, rewrite: Rewrite) -> bytes | None:
+    """None for a mask that cannot be read or converted: nothing is made up in its place."""
+    fetch = rewrite.source.read_mask
+    try:
+        pixels = convert_mask(read_mask(bytes(fetch(path)) if fetch else path), rewrite.conversions)
+    except (Unreadable, FileNotFoundError):
+        return None
+    if pixels is None:
+        return None
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, 'PNG')
+    return content.getvalue()

@@ -1,0 +1,122 @@
+"""The folder that `fix` writes, and the record that says what in it is ours.
+
+The record lists each file before it is written, and config.py appears last. So a run that dies leaves nothing that
+looks finished, and the next run knows what it may replace.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+from typing import Any, Iterable, Mapping
+
+from mmseg_guard.atomic import PARTIAL_SUFFIX, write_atomically
+from mmseg_guard.errors import CannotRun
+from mmseg_guard.wording import listing
+
+RECORD_FORMAT = 1
+RECORD, CONFIG, UNFINISHED_CONFIG, COLOR_TABLE = 'fix.json', 'config.py', 'unfinished_config.py', 'colors.csv'
+_LITTER = ('.DS_Store', 'Thumbs.db')
+
+
+def is_inside(path: str, folder: str) -> bool:
+    inner, outer = (os.path.normcase(os.path.realpath(item)) for item in (path, folder))
+    return inner == outer or inner.startswith(outer.rstrip(os.sep) + os.sep)
+
+
+def _digest(path: str) -> str:
+    with open(path, 'rb') as stream:
+        return hashlib.sha256(stream.read()).hexdigest()
+
+
+def read_record(folder: str) -> dict[str, Any] | None:
+    """None if there is no file that is a record of ours."""
+    try:
+        with open(os.path.join(folder, RECORD), encoding='utf-8') as stream:
+            record = json.load(stream)
+        version, _ = record['mmseg_guard_fix_format'], record['files'].items()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
+    if version != RECORD_FORMAT:
+        raise CannotRun(f'{folder} was written by a newer mmseg_guard (record format {version}); choose another --out')
+    return record
+
+
+class OutputFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._written: dict[str, str] = {}
+
+    def __truediv__(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def _contents(self) -> list[str]:
+        names = []
+        for parent, folders, files in os.walk(self.path):
+            links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+            if os.path.basename(parent) != '__pycache__':
+                names += [os.path.relpath(os.path.join(parent, name), self.path) for name in files + links]
+        return [name.replace(os.sep, '/') for name in names if os.path.basename(name) not in _LITTER]
+
+    def refuse_if_unsafe(self, folders: Iterable[str], files: Iterable[str], table: str | None) -> None:
+        """``folders`` and ``files`` are the originals. ``table`` is the user's colour table, which may live here."""
+        for folder in folders:
+            if is_inside(self.path, folder) or is_inside(folder, self.path):
+                raise CannotRun(f'--out {self.path} overlaps the data in {folder}; choose a folder outside it')
+        if os.path.lexists(self.path) and not os.path.isdir(self.path):
+            raise CannotRun(f'--out {self.path} exists and is not a folder')
+        contents = self._contents()
+        for path in files if contents else ():
+            if is_inside(path, self.path):
+                raise CannotRun(f'--out {self.path} holds {path}, which this run reads; choose another folder')
+        record = read_record(self.path)
+        ours: Mapping[str, str | None] = {**record['files'], RECORD: None, COLOR_TABLE: None} if record else {}
+        foreign = [
+            name
+            for name in contents
+            if not name.endswith(PARTIAL_SUFFIX)
+            and not (table and os.path.realpath(self / name) == os.path.realpath(table))
+            and (name not in ours or os.path.islink(self / name) or (ours[name] and ours[name] != _digest(self / name)))
+        ]
+        if foreign:
+            raise CannotRun(
+                f'--out {self.path} holds files that fix did not write, or that were edited since: '
+                f'{listing(sorted(foreign), 3)}\nChoose a new or empty folder.'
+            )
+
+    def _write_record(self, status: str, files: Mapping[str, str | None], details: Mapping[str, Any]) -> None:
+        record = {'mmseg_guard_fix_format': RECORD_FORMAT, 'status': status, **details, 'files': files}
+        write_atomically(self / RECORD, json.dumps(record, indent=1) + '\n')
+
+    def begin(self, names: Iterable[str]) -> None:
+        """Claim ``names``, and clear what an earlier run wrote."""
+        earlier = (read_record(self.path) or {}).get('files', {})
+        stale = [name for name in self._contents() if name in earlier or name.endswith(PARTIAL_SUFFIX)]
+        self._write_record('unfinished', dict.fromkeys([*earlier, *names, CONFIG, UNFINISHED_CONFIG]), {})
+        for name in sorted(stale, key=lambda name: name != CONFIG):
+            os.remove(self / name)
+        for parent, _, _ in os.walk(self.path, topdown=False):
+            if parent != self.path:
+                with contextlib.suppress(OSError):
+                    os.rmdir(parent)
+
+    def write(self, name: str, content: str | bytes) -> None:
+        write_atomically(self / name, content)
+        self._written[name] = _digest(self / name)
+
+    def has(self, name: str) -> bool:
+        return name in self._written
+
+    def finish(self, details: Mapping[str, Any]) -> None:
+        has_config = UNFINISHED_CONFIG in self._written
+        if has_config:
+            self._written[CONFIG] = self._written.pop(UNFINISHED_CONFIG)
+            os.replace(self / UNFINISHED_CONFIG, self / CONFIG)
+        try:
+            self._write_record('finished', self._written, details)
+        except BaseException:
+            if has_config:
+                os.remove(self / CONFIG)
+            raise

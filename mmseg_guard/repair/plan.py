@@ -1,0 +1,136 @@
+"""Planning: apply the fixes that findings propose, in memory, and check again until none is left."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Sequence
+
+from mmseg_guard.contract import LabelPath, Setup
+from mmseg_guard.diagnose import Options
+from mmseg_guard.edits import AddStep, AskForColors, Conversion, Edit, RewriteMasks
+from mmseg_guard.facts.measure import MaskFacts
+from mmseg_guard.facts.scan import ScanRequest
+from mmseg_guard.findings import Finding, Report
+from mmseg_guard.labelpath import convert_facts, convert_values, predict
+from mmseg_guard.repair.masks import Rewrite
+from mmseg_guard.repair.output import OutputFolder
+
+_MOST_ROUNDS = 16
+
+
+class Target(abc.ABC):
+    """What is being repaired: a config, or a bare folder of masks."""
+
+    # Its path.
+    name: str
+
+    def __init__(self) -> None:
+        # By source key.
+        self.conversions: dict[str, list[Conversion]] = {}
+
+    @abc.abstractmethod
+    def diagnose(self, options: Options) -> tuple[Setup, Report]:
+        """Judge the target as edited so far."""
+
+    @abc.abstractmethod
+    def apply(self, edits: Sequence[Edit]) -> None:
+        """Make the edits in memory."""
+
+    @abc.abstractmethod
+    def write_and_check(
+        self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
+    ) -> Report:
+        """Write whatever goes with the repaired masks, and judge the result from the disk."""
+
+    @abc.abstractmethod
+    def original_folders(self, setup: Setup) -> list[str]:
+        """The folders that the output may not overlap."""
+
+    def original_files(self) -> list[str]:
+        return []
+
+    def extra_files(self) -> list[str]:
+        """The names that ``write_and_check`` will write, besides the config."""
+        return []
+
+    def rewrite(self, edit: RewriteMasks) -> None:
+        self.conversions.setdefault(edit.source, []).append(edit.conversion)
+
+
+@dataclass
+class Plan:
+    before: Setup
+    after: Setup
+    # How the result will be judged. Its files are the originals, which are the ones to mend by hand.
+    outlook: Report
+    applied: list[Finding] = field(default_factory=list)
+    colors_to_ask: tuple[tuple[int, ...], ...] = ()
+
+
+def _touches_labels(finding: Finding) -> bool:
+    return any(isinstance(edit, (AddStep, RewriteMasks)) for edit in (finding.fix.edits if finding.fix else ()))
+
+
+def make_plan(target: Target, options: Options, unsafe: bool) -> Plan:
+    options = dataclasses.replace(options, conversions=target.conversions)
+    setup, report = target.diagnose(options)
+    plan, tried = Plan(setup, setup, report), []
+    for _ in range(_MOST_ROUNDS):
+        due = [item for item in report.findings if item.fix and (item.fix.safe or unsafe) and item.fix not in tried]
+        # Settings go first, since they change what the labels should be. Then one cause at a time.
+        due = [item for item in due if not _touches_labels(item)] or due[:1]
+        if not due:
+            break
+        tried += [item.fix for item in due]
+        for item in due:
+            edits = item.fix.edits if item.fix else ()
+            asked = [color for edit in edits if isinstance(edit, AskForColors) for color in edit.colors]
+            plan.colors_to_ask = tuple(dict.fromkeys([*plan.colors_to_ask, *asked]))
+            if not asked:
+                target.apply(edits)
+                plan.applied.append(item)
+        plan.after, report = target.diagnose(options)
+        plan.outlook = report
+    return plan
+
+
+@dataclass
+class Changes:
+    """What the plan does to the labels of one dataset."""
+
+    masks: int = 0
+    pixels: int = 0
+    total_pixels: int = 0
+    geo_tagged: int = 0
+
+
+def count_changes(plan: Plan, target: Target, options: Options) -> dict[str, Changes]:
+    """By source key, for the sources whose labels change."""
+    paths_before = {source.key: source.path for source in plan.before.sources}
+    found: dict[str, Changes] = {}
+    for source in plan.after.sources:
+        conversions, before = target.conversions.get(source.key, []), paths_before.get(source.key, source.path)
+        if not source.pairs or not (conversions or before != source.path):
+            continue
+        changes = found.setdefault(source.key, Changes())
+        for facts, _ in options.scan(ScanRequest(source.pairs, False, source.read_mask)):
+            if isinstance(facts, MaskFacts):
+                changed = _pixels_changed(facts, before, conversions, source.path)
+                changes.masks += bool(changed)
+                changes.pixels += changed
+                changes.total_pixels += facts.width * facts.height
+                changes.geo_tagged += bool(conversions) and facts.storage.geo
+    return found
+
+
+def _pixels_changed(facts: MaskFacts, before: LabelPath, conversions: Sequence[Conversion], after: LabelPath) -> int:
+    """A mask that gave no labels before counts in full."""
+    stored = convert_values(facts, conversions) if conversions else None
+    new_facts = facts if stored is None else convert_facts(facts, conversions)
+    new = dict(zip(new_facts.values, predict(new_facts, after).labels))
+    old = predict(facts, before).labels
+    if not new or not old:
+        return facts.width * facts.height if new else 0
+    return sum(number for value, label, number in zip(stored or facts.values, old, facts.counts) if new[value] != label)

@@ -1,0 +1,17 @@
+"""Which colour is which class, where the user has said so."""
+
+from __future__ import annotations
+
+from mmseg_guard.contract import Source
+from mmseg_guard.survey import MaskPool
+
+
+def known_colors(pool: MaskPool, source: Source) -> dict[tuple[int, ...], int]:
+    """The id to store for each colour, from the user's table or else the dataset's palette."""
+    operations = [stage.operation for stage in source.path.stages]
+    table = dict(pool.color_table)
+    # With a class subset the palette is in the new order, not in that of the stored ids.
+    if not table and 'remap' not in operations and len(set(source.palette)) == len(source.palette):
+        table = {color: index for index, color in enumerate(source.palette)}
+    shift = 'reduce' in operations
+    return {color: index + (shift and index != 255) for color, index in table.items()}
