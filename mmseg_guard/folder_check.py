@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from mmseg_guard.contract import Head, LabelPath, Layout, Setup, Source, Stage
+from mmseg_guard.contract import Head, LabelPath, Layout, Pair, Setup, Source, Stage
 from mmseg_guard.diagnose import Options, diagnose
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.facts.folder import list_folder
@@ -30,17 +30,29 @@ class MaskFolder:
         words = ['--masks', self.masks, '--num-classes', str(self.num_classes)]
         words += ['--ignore-index', str(self.ignore_index)] * (self.ignore_index != 255)
         words += ['--reduce-zero-label'] * self.reduce_zero_label + ['--suffix', self.suffix] * bool(self.suffix)
-        return command_line('mmseg-guard', 'fix', *words, '--out', 'fixed')
+        masks, out = (os.path.join(os.path.realpath(path), '') for path in (self.masks, 'fixed'))
+        # `fix` refuses a folder that overlaps the masks.
+        if masks.startswith(out) or out.startswith(masks):
+            out = os.path.relpath(min(masks, out, key=len).rstrip(os.sep) + '_fixed')
+        else:
+            out = 'fixed'
+        return command_line('mmseg-guard', 'fix', *words, '--out', out)
 
 
 def read_folder(folder: MaskFolder, report: Report) -> Setup:
-    for path in filter(None, (folder.masks, folder.images)):
-        if not os.path.isdir(path):
-            raise CannotRun(f'{path} is not a folder')
-        os.listdir(path)
+    for path in (folder.masks, folder.images):
+        if path is not None and not os.path.isdir(path):
+            raise CannotRun(f'{command_line(path)} {"is not a folder" if os.path.exists(path) else "does not exist"}')
     found = list_folder(folder.masks, folder.images, folder.suffix)
+    if found.unlisted:
+        raise CannotRun(f'cannot list {listing(found.unlisted, 3)}; check the permissions')
+    if found.photo_folders:
+        reason = 'taken to hold the images; if it holds masks, scan it on its own'
+        report.note_skipped(listing((os.path.join(folder.masks, name) for name in found.photo_folders), 3), reason)
     if found.photos_beside:
         report.note_checked(f'{count(found.photos_beside, "file")} beside the masks, taken as their images')
+    if folder.suffix:
+        report.note_skipped(f'files that do not end in {folder.suffix}', 'left out by --suffix')
     if found.other_files:
         report.note_skipped(
             count(len(found.other_files), 'file'), f'no image extension ({listing(found.other_files, 3)})'
@@ -48,6 +60,10 @@ def read_folder(folder: MaskFolder, report: Report) -> Setup:
     lonely = sum(pair.image is None for pair in found.pairs) if folder.images else 0
     if lonely:
         report.note_skipped(f'the sizes of {count(lonely, "mask")}', f'no image in {folder.images} has their name')
+    return folder_setup(folder, found.pairs)
+
+
+def folder_setup(folder: MaskFolder, pairs: list[Pair]) -> Setup:
     stages = (Stage('reduce', name='--reduce-zero-label'),) * folder.reduce_zero_label
     source = Source(
         'all',
@@ -55,7 +71,7 @@ def read_folder(folder: MaskFolder, report: Report) -> Setup:
         reduces_zero=folder.reduce_zero_label,
         path=LabelPath(stages=stages),
         layout=Layout(mask_folder=folder.masks),
-        pairs=found.pairs,
+        pairs=pairs,
     )
     head = Head('', '', folder.num_classes, max(2, folder.num_classes), folder.ignore_index)
     return Setup(None, (head,), (source,), fix_command=folder.fix_command())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 from typing import Callable, Iterable, Iterator, TypeVar
@@ -12,7 +13,10 @@ _LINE_EVERY_SECONDS = 15.0
 
 
 def _to_stderr(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    # Nobody listening is no reason to stop the job.
+    with contextlib.suppress(OSError):
+        if sys.stderr is not None:
+            print(line, file=sys.stderr, flush=True)
 
 
 def show_progress(

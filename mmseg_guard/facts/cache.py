@@ -13,11 +13,14 @@ from typing import Any
 import PIL
 
 from mmseg_guard.facts.decode import Storage
-from mmseg_guard.facts.measure import NAN, Facts, ImageFacts, MaskFacts
+from mmseg_guard.facts.measure import Facts, ImageFacts, MaskFacts, restore_facts
 
 # Raise this when the facts change. Pillow's version counts too: it decides which files open, and as what.
-_FORMAT = f'facts-1-pillow{PIL.__version__}'
+_FORMAT = f'facts-3-pillow{PIL.__version__}'
 _FLUSH_EVERY = 2000
+_BUSY_SECONDS = 2
+# Damage can change a column's type.
+_LOOK_UP = 'SELECT CAST(sum AS INTEGER), CAST(facts AS BLOB) FROM facts WHERE file = ?'
 # On a file system that keeps whole seconds, a second edit within this time would leave the stamp unchanged.
 _COARSE_CLOCK_SECONDS = 2
 
@@ -38,7 +41,7 @@ def stamp_of(path: str) -> bytes | None:
         return None
     if status.st_ctime_ns % 10**9 == 0 and time.time() - status.st_ctime < _COARSE_CLOCK_SECONDS:
         return None
-    return b'%d %d %d' % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return b'%d %d %d %d' % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _encode(facts: Facts) -> bytes:
@@ -50,9 +53,9 @@ def _decode(kind: str, payload: bytes) -> Facts:
     if kind == 'image':
         return ImageFacts(*fields)
     storage, width, height, values, counts, between, runs, colors = fields
-    values = [tuple(value) if isinstance(value, list) else NAN if value != value else value for value in values]
-    return MaskFacts(
-        Storage(*storage), width, height, tuple(values), tuple(counts), tuple(between), runs, tuple(map(tuple, colors))
+    values = [tuple(value) if isinstance(value, list) else value for value in values]
+    return restore_facts(
+        Storage(*storage), width, height, values, tuple(counts), tuple(between), runs, tuple(map(tuple, colors))
     )
 
 
@@ -73,7 +76,7 @@ class FactsCache:
             import sqlite3
 
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
-            self._database = sqlite3.connect(self._path, timeout=2)
+            self._database = sqlite3.connect(self._path, timeout=_BUSY_SECONDS)
             self._database.execute('PRAGMA synchronous=OFF')
             self._database.execute('CREATE TABLE IF NOT EXISTS facts (file BLOB PRIMARY KEY, sum INTEGER, facts BLOB)')
         except Exception as error:
@@ -83,8 +86,8 @@ class FactsCache:
         database, self._database = self._database, None
         with contextlib.suppress(Exception):
             database.close()
-        # sqlite3 raises the base class for a damaged file, and subclasses for a busy or read-only one.
-        if type(error).__name__ == 'DatabaseError':
+        # A busy file is another job's. Any other failure may be damage, which would keep the cache off for good.
+        if database is not None and 'locked' not in str(error):
             with contextlib.suppress(OSError):
                 os.remove(self._path)
 
@@ -96,9 +99,9 @@ class FactsCache:
             return None
         key = self._key(kind, path)
         try:
-            rows = self._database.execute('SELECT sum, facts FROM facts WHERE file = ?', (key,)).fetchall()
-            if rows and rows[0][0] == zlib.crc32(key + rows[0][1]) and rows[0][1].startswith(stamp + b';'):
-                return _decode(kind, rows[0][1][len(stamp) + 1 :])
+            for checksum, payload in self._database.execute(_LOOK_UP, (key,)).fetchall():
+                if payload and checksum == zlib.crc32(key + payload) and payload.startswith(stamp + b';'):
+                    return _decode(kind, payload[len(stamp) + 1 :])
         except Exception as error:
             self._give_up(error)
         return None

@@ -132,8 +132,10 @@ def read_mask(source: str | bytes) -> StoredMask:
                 pixels = pixels // (255 // (2**bits - 1))
             elif head[25] == _PNG_GREY and bits == 16:
                 mode = 'I;16'
-            elif head[25] == _PNG_GREY_ALPHA and pixels.shape[2] == 4:
-                mode, pixels = 'LA', pixels[..., 2:]
+            elif bits == 16 and pixels.dtype == np.uint8:
+                pixels = pixels if pixels[..., :3].any() else _low_bytes(stream, head, pixels)
+                if head[25] == _PNG_GREY_ALPHA:
+                    mode, pixels = 'LA', pixels[..., 2:]
         name = 'JPEG' if image.format == 'MPO' else str(image.format)
         lossy = name == 'JPEG' or (name == 'WEBP' and _webp_is_lossy(stream))
         storage = Storage(name, mode, bits, _channels(pixels), lossy)
@@ -153,9 +155,29 @@ def _palette_of(image: Image.Image) -> tuple[int, ...]:
     return tuple(image.getpalette() or ()) if image.mode == 'P' else ()
 
 
+def _low_bytes(stream: BinaryIO, head: bytes, high: np.ndarray) -> np.ndarray:
+    """Of 16-bit colour Pillow keeps the high bytes, which are all 0 where the file holds ids."""
+    stream.seek(0)
+    image: Any = Image.open(stream)
+    grey = head[25] == _PNG_GREY_ALPHA
+    # Read as little-endian, the other byte is kept. Grey with alpha is four bytes, of which the second is wanted.
+    image.tile = [(*tile[:3], 'RGBA' if grey else f'{image.mode};16L') for tile in image.tile]
+    low = _pixels_of(image)
+    return np.dstack([low[..., [1, 1, 1]] if grey else low[..., :3], high[..., 3:]])
+
+
 def _pixels_of(image: Image.Image) -> np.ndarray:
+    width, height = image.size
+    if image.format == 'PNG' and image.mode in ('L', 'P'):
+        # The usual mask is decoded straight into the array, which saves two copies and half the memory.
+        pixels: np.ndarray = np.zeros((height, width), np.uint8)
+        image.im = memory = Image.frombuffer(image.mode, image.size, pixels.data, 'raw', image.mode, 0, 1).im
+        image.load()
+        if image.im is memory:
+            return pixels
     # Old numpy swallows a decoding error raised inside the array conversion.
     image.load()
+    # Loading turns a TIFF that has an orientation tag.
     width, height = image.size
     if width * height <= _STRIP_PIXELS:
         pixels = np.asarray(image)
@@ -197,9 +219,13 @@ def _read_tiff(stream: BinaryIO) -> StoredMask:
         except Exception:
             image = None
         pixels = _tiff_pixels(page, image)
+        if pixels.dtype.kind not in 'uif' or pixels.ndim not in (2, 3):
+            raise Unreadable('foreign', f'not a label map: {pixels.dtype} values in the shape {pixels.shape}')
+        # Newer Pillow opens some files of several bands as their first band alone.
+        mode = image.mode if image and (pixels.ndim == 2 or len(image.getbands()) > 1) else ''
         storage = Storage(
             'TIFF',
-            image.mode if image else 'bands' if pixels.ndim == 3 else str(pixels.dtype),
+            mode or ('bands' if pixels.ndim == 3 else str(pixels.dtype)),
             int(page.bitspersample),
             _channels(pixels),
             lossy=int(page.compression) in (6, 7),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Union
+import functools
+from typing import Any, NamedTuple, Sequence, Union
 
 import numpy as np
 from PIL import Image
@@ -23,6 +24,7 @@ from mmseg_guard.findings import Value
 MAX_VALUES = 1024
 NAN = float('nan')
 _CHUNK_PIXELS = 2**22
+_BLOCK_PIXELS = 2**17
 
 
 class MaskFacts(NamedTuple):
@@ -37,6 +39,14 @@ class MaskFacts(NamedTuple):
     runs: int
     # Per value, for a palette file: its colour.
     colors: tuple[tuple[int, ...], ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore_facts, tuple(self)
+
+
+def restore_facts(storage: Storage, width: int, height: int, values: Sequence[Value], *rest: Any) -> MaskFacts:
+    """Facts back from a worker, a rank or the cache. NaN equals no other NaN, so all must be one object to be a key."""
+    return MaskFacts(storage, width, height, tuple(NAN if value != value else value for value in values), *rest)
 
 
 class ImageFacts(NamedTuple):
@@ -115,39 +125,58 @@ def measure_mask(mask: StoredMask) -> MaskFacts:
     )  # fmt: skip
 
 
-def _run_starts(changes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [size]])
-    return bounds[:-1], bounds[1:] - bounds[:-1]
+def _run_starts(flat: np.ndarray) -> np.ndarray:
+    """Where each run of equal pixels starts. ``flat`` has one row per pixel, and may have a column per channel."""
+    starts = [np.zeros(1, np.intp)]
+    # A block's flags stay in the processor's cache, and in memory that the allocator keeps.
+    for first in range(1, len(flat), _BLOCK_PIXELS):
+        block = flat[first - 1 : first + _BLOCK_PIXELS]
+        changes = block[1:] != block[:-1]
+        if changes.ndim == 2:
+            changes = functools.reduce(np.logical_or, changes.T)
+        starts.append(changes.nonzero()[0] + first)
+    return np.concatenate(starts)
+
+
+def _is_between(one: np.ndarray, middle: np.ndarray, other: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid='ignore'):
+        return ((one < middle) & (middle < other)) | ((one > middle) & (middle > other))
+
+
+def _blended_runs(flat: np.ndarray, width: int, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The indexes of the runs that are one pixel thick, with a lower value on one side and a higher on the other."""
+    dots = np.flatnonzero(lengths == 1)
+    dots = dots[(starts[dots] + 1) % width > 1]
+    across = dots[_is_between(*(flat[starts[dots] + step] for step in (-1, 0, 1)))]
+    lines = np.arange(np.searchsorted(starts, width), np.searchsorted(starts + lengths, flat.size - width, 'right'))
+    # Both ends and the middle: where three classes meet, one end of a thick region is between the other two.
+    for halves in (0, 2, 1):
+        probes = starts[lines] + (lengths[lines] - 1) * halves // 2
+        lines = lines[_is_between(flat[probes - width], flat[probes], flat[probes + width])]
+    return np.union1d(across, lines)
 
 
 def _levels(chunk: np.ndarray) -> tuple[list[Value], list[int], list[int], int]:
     """Count by runs: a mask has few, so this is far quicker than sorting or binning every pixel."""
-    flat, width = chunk.reshape(-1), chunk.shape[1]
-    changes = flat[1:] != flat[:-1]
-    runs = int(np.count_nonzero(changes)) + 1
-    if flat.dtype == np.uint8 and runs > flat.size // 4:
+    flat = chunk.reshape(-1)
+    starts = _run_starts(flat)
+    if flat.dtype == np.uint8 and len(starts) > flat.size // 4:
         bins = np.array(Image.fromarray(chunk).histogram())
         present = np.flatnonzero(bins)
-        return list(present.tolist()), bins[present].tolist(), [0] * len(present), runs
-    starts, lengths = _run_starts(changes, flat.size)
-    heads = flat[starts]
-    left, right, above, below = (flat.take(starts + step, mode='clip') for step in (-1, 1, -width, width))
-    with np.errstate(invalid='ignore'):
-        blended = ((left < heads) & (heads < right)) | ((left > heads) & (heads > right))
-        blended |= ((above < heads) & (heads < below)) | ((above > heads) & (heads > below))
+        return list(present.tolist()), bins[present].tolist(), [0] * len(present), len(starts)
+    heads, lengths = flat[starts], np.diff(starts, append=flat.size)
+    blended = _blended_runs(flat, chunk.shape[1], starts, lengths)
     levels, slots = (np.arange(256), heads) if flat.dtype == np.uint8 else np.unique(heads, return_inverse=True)
     counts = np.bincount(slots, lengths).astype(np.int64)
-    between = np.bincount(slots, lengths * blended).astype(np.int64)
+    between = np.bincount(slots[blended], lengths[blended], len(counts)).astype(np.int64)
     present = _commonest(counts)
-    return levels[present].tolist(), counts[present].tolist(), between[present].tolist(), runs
+    return levels[present].tolist(), counts[present].tolist(), between[present].tolist(), len(starts)
 
 
 def _colors(chunk: np.ndarray) -> tuple[list[Value], list[int], list[int], int]:
     flat = chunk.reshape(-1, chunk.shape[2])
-    changes = np.zeros(len(flat) - 1, bool)
-    for channel in flat.T:
-        changes |= channel[1:] != channel[:-1]
-    starts, lengths = _run_starts(changes, len(flat))
+    starts = _run_starts(flat)
+    lengths = np.diff(starts, append=len(flat))
     heads = np.nan_to_num(flat[starts])
     if heads.dtype == np.uint8 and heads.shape[1] <= 4:
         _, first, slots = np.unique(heads @ 256 ** np.arange(heads.shape[1]), return_index=True, return_inverse=True)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import bisect
 import codecs
 import collections
 import difflib
 import os
+import sys
 from dataclasses import dataclass
 from typing import Iterator, Sequence
 
@@ -37,19 +39,34 @@ class Hints:
     split_is_empty: bool = False
 
 
-def walk_files(folder: str) -> Iterator[str]:
-    """Paths below ``folder``, relative to it, without hidden entries. Linked folders are entered once."""
-    visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith('.') and os.path.realpath(os.path.join(parent, name)) not in visited
-        )
-        inner = os.path.relpath(parent, folder)
-        prefix = '' if inner == '.' else inner + os.sep
-        yield from (prefix + name for name in sorted(files) if not name.startswith('.'))
+def walk_files(folder: str, unlisted: list[str] | None = None) -> Iterator[str]:
+    """Paths below ``folder``, relative to it, without hidden entries. Links are followed, unless they lead back up.
+
+    Folders that cannot be listed are added to ``unlisted``.
+    """
+    pending: list[tuple[str, tuple[str, ...]]] = [('', ())]
+    while pending:
+        prefix, above = pending.pop()
+        real = os.path.join(os.path.realpath(os.path.join(folder, prefix)), '')
+        if any(parent.startswith(real) for parent in above):
+            continue
+        try:
+            with os.scandir(os.path.join(folder, prefix)) as found:
+                entries = sorted((entry.name, _is_folder(entry)) for entry in found if not entry.name.startswith('.'))
+        except OSError:
+            # Every ext4 volume has this folder, which only root may list.
+            if unlisted is not None and prefix != f'lost+found{os.sep}':
+                unlisted.append(os.path.join(folder, prefix))
+            continue
+        yield from (prefix + name for name, is_folder in entries if not is_folder)
+        pending += [(prefix + name + os.sep, (*above, real)) for name, is_folder in reversed(entries) if is_folder]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:
+        return False
 
 
 def has_image_extension(path: str) -> bool:
@@ -108,21 +125,31 @@ def _read_split(layout: Layout) -> Hints | None:
     return Hints(split_faults=tuple(faults), split_names=tuple(names)) if faults else None
 
 
+def _folded_names(folder: str) -> list[tuple[str, str]]:
+    try:
+        return sorted((name.lower(), name) for name in os.listdir(folder or '.'))
+    except OSError:
+        return []
+
+
 def _other_suffix(paths: Sequence[str], suffix: str, others: set[str]) -> tuple[str, bool, str]:
     """A suffix under which ``paths`` exist, whether all do, and a file that differs only in case."""
     votes: collections.Counter[str] = collections.Counter()
-    listings: dict[str, list[str]] = {}
+    listings: dict[str, list[tuple[str, str]]] = {}
     other_case = ''
     for path in paths[:_PAIRS_TRIED]:
         folder, name = os.path.split(path)
         if folder not in listings:
-            listings[folder] = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+            listings[folder] = _folded_names(folder)
         stem = name[: len(name) - len(suffix)]
-        for found in listings[folder]:
-            if found.startswith(stem) and has_image_extension(found) and not found[len(stem)].isalnum():
-                if os.path.join(folder, found) not in others and found != name:
-                    votes[found[len(stem) :]] += 1
-            elif not other_case and found != name and found.lower() == name.lower():
+        first, last = (bisect.bisect(listings[folder], (stem.lower() + end, '')) for end in ('', chr(sys.maxunicode)))
+        # A link to nowhere is missing, and still listed under its own name.
+        for found in (found for _, found in listings[folder][first:last] if found != name):
+            tail = found[len(stem) :]
+            if found.startswith(stem) and has_image_extension(found) and tail and not tail[0].isalnum():
+                if os.path.join(folder, found) not in others:
+                    votes[tail] += 1
+            elif not other_case and found.lower() == name.lower():
                 other_case = os.path.join(folder, found)
     if not votes:
         return '', False, other_case

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Callable, Iterator, NamedTuple, Sequence
@@ -17,6 +18,8 @@ from mmseg_guard.facts.workers import Job, WorkerPool, measure_all, usable_cores
 _MAX_BATCH = 64
 # Starting workers takes longer than measuring this many ordinary masks.
 _FEW_FILES = 24
+# A few huge masks, or many image headers, are worth sharing out too.
+_SECONDS_ALONE = 1.0
 
 
 class Measured(NamedTuple):
@@ -49,7 +52,7 @@ def scan_files(request: ScanRequest, jobs: int | None = None, use_cache: bool = 
     """The facts of each pair, in order. Only a few batches are held at a time."""
     pairs, workers = request.pairs, jobs or usable_cores()
     size = max(1, min(_MAX_BATCH, len(pairs) // (4 * workers)))
-    misses = 0
+    misses, share_from = 0, time.monotonic() + _SECONDS_ALONE
     waiting: collections.deque[tuple[list[tuple[_Slot, _Slot | None]], list[_Slot], Future | None]] = (
         collections.deque()
     )
@@ -81,7 +84,7 @@ def scan_files(request: ScanRequest, jobs: int | None = None, use_cache: bool = 
             ]
             missed = [slot for slots in batch for slot in slots if slot and slot.facts is None]
             misses += sum(slot.kind == 'mask' for slot in missed)
-            shared = bool(missed) and workers > 1 and misses > _FEW_FILES
+            shared = bool(missed) and workers > 1 and (misses > _FEW_FILES or time.monotonic() > share_from)
             waiting.append((batch, missed, pool.submit([slot.job for slot in missed]) if shared else None))
             while waiting and (len(waiting) > 2 * workers or not shared):
                 yield from finish()
