@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from mmseg_guard.atomic import write_atomically
@@ -17,7 +19,23 @@ from mmseg_guard.cli.output import format_option, print_report
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.findings import Report
 
-html_option = click.option('--html', metavar='FILE', help='Also write the report, with pictures, as one HTML file.')
+
+def _refuse_other_files(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    """Only a web page is replaced, so a slip of the hand cannot cost a mask, an image or the config."""
+    if path and os.path.exists(path):
+        if not os.path.isfile(path):
+            raise CannotRun(f'--html {path} is not a file; name one, such as report.html')
+        if not path.lower().endswith(('.html', '.htm')):
+            raise CannotRun(f'--html would overwrite {path}; name a new file, or one that ends in .html')
+    return path
+
+
+html_option = click.option(
+    '--html',
+    metavar='FILE',
+    callback=_refuse_other_files,
+    help='Also write the report, with pictures, as one HTML file.',
+)
 
 
 def _deliver(report: Report, title: str, output_format: str, html: str | None) -> int:

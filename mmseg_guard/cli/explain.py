@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from mmseg_guard.catalog import rules, validate_codes
+from mmseg_guard.cli.output import write_out
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.render.text import render_rule
 
@@ -14,11 +15,12 @@ from mmseg_guard.render.text import render_rule
 def explain(code: str | None) -> None:
     """Show the page of the rule CODE, or list all codes."""
     if code is None:
-        for rule in rules().values():
-            click.echo(f'{rule.code:<28}{rule.summary}')
+        write_out(''.join(f'{rule.code:<28}{rule.summary}\n' for rule in rules().values()))
         return
+    # A code is often pasted with its headline: error[lossy-mask]:
+    code = code.rpartition('[')[2].partition(']')[0].strip().lower().replace('_', '-')
     try:
         validate_codes(code)
     except ValueError as error:
         raise CannotRun(str(error)) from None
-    click.echo(render_rule(rules()[code]), nl=False)
+    write_out(render_rule(rules()[code]))

@@ -24,10 +24,14 @@ if TYPE_CHECKING:
     from mmseg_guard.repair.run import Outcome
 
 
-def _describe(outcome: Outcome, dry_run: bool, command: str) -> str:
-    lines = [
-        f'{"would fix" if dry_run else "fixed"} {item.code}: {item.fix.summary}' for item in outcome.applied if item.fix
-    ]
+def _describe(outcome: Outcome, dry_run: bool, command: str, unsafe: bool, colors: str | None) -> str:
+    report, lines = outcome.report, []
+    remaining = {(item.code, item.message) for item in report.errors}
+    for item in outcome.applied:
+        verbs = (
+            ('tried to fix', 'would try to fix') if (item.code, item.message) in remaining else ('fixed', 'would fix')
+        )
+        lines += [f'{verbs[dry_run]} {item.code}: {item.fix.summary}'] if item.fix else []
     for key, changes in outcome.changes.items():
         share = percent(changes.pixels / max(1, changes.total_pixels))
         verb = 'would change' if dry_run else 'changed'
@@ -42,21 +46,27 @@ def _describe(outcome: Outcome, dry_run: bool, command: str) -> str:
         lines += [f'would write {count(outcome.masks_to_write, "mask")} as PNG'] * bool(outcome.masks_to_write)
         lines.append('dry run: nothing was written')
     lines += [f'wrote {path}' for path in (outcome.masks, outcome.config) if path]
-    report = outcome.report
     blocks = ['\n'.join(lines) or ('nothing was fixed' if report.errors else 'nothing needs fixing')]
     if report.findings:
         blocks += ['what remains:', render_findings(report.findings)]
     withheld = [f'  {item.code}: {item.fix.summary}' for item in report.findings if item.fix and not item.fix.safe]
-    if withheld and '--unsafe' not in sys.argv:
+    if withheld and not unsafe:
         blocks.append(
             '\n'.join(['these fixes are lossy or inferred, and need --unsafe:', *withheld, f'{command} --unsafe'])
         )
-    if outcome.table_to_fill:
-        again = command if '--colors' in sys.argv else f'{command} --colors {command_line(outcome.table_to_fill)}'
+    again = command + ' --unsafe' * unsafe
+    if outcome.table_to_fill and colors:
+        blocks.append(f'add the colours that it lacks to {colors}, then run:\n{again}')
+    elif outcome.table_to_fill:
+        again += f' --colors {command_line(outcome.table_to_fill)}'
         blocks.append(f'fill in the class of each colour in {outcome.table_to_fill}, then run:\n{again}')
     blocks.append(f'{"the result would have" if dry_run else "the result has"} {verdict(report)}'.replace(' found', ''))
     if outcome.config and not report.errors:
         blocks[-1] += f'; train with:\n{command_line("mmseg-guard", "train", outcome.config)}'
+    elif outcome.masks and not report.errors:
+        blocks[-1] += f'; point your dataset at the PNG masks in {outcome.masks}'
+    elif outcome.masks:
+        blocks[-1] += f'; {outcome.masks} lacks any mask that could not be read or converted'
     return printable('\n\n'.join(blocks))
 
 
@@ -112,8 +122,9 @@ def fix(
                 'give either CONFIG, or --masks DIR with --num-classes N and the options for folders'
             )
         outcome = repair(target, out, scan_options(ignore, jobs, no_cache), unsafe, dry_run, colors)
+    story = _describe(outcome, dry_run, command, unsafe, colors)
     if output_format == 'json':
-        print(_describe(outcome, dry_run, command), file=sys.stderr)
+        print(story, file=sys.stderr)
         return print_report(outcome.report, output_format)
-    print_text(_describe(outcome, dry_run, command))
+    print_text(story)
     return 1 if outcome.report.errors else 0

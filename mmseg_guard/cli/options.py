@@ -59,7 +59,8 @@ def scan_options(ignore: Sequence[str], jobs: int | None, no_cache: bool) -> Opt
         codes = validate_codes(code for listed in ignore for code in listed.split(','))
     except ValueError as error:
         raise CannotRun(f'--ignore: {error}') from None
-    return Options(codes, scan=functools.partial(scan_files, jobs=jobs, use_cache=not no_cache), progress=show_progress)
+    scan = functools.partial(scan_files, jobs=jobs, use_cache=not no_cache)
+    return Options(codes, strict=True, scan=scan, progress=show_progress)
 
 
 def import_from_working_folder() -> None:

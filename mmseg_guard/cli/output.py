@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 
@@ -18,18 +19,29 @@ format_option = click.option(
 )
 
 
+def write_out(text: str) -> None:
+    """A reader that has left, as `head` does, is no failure: the exit status still gives the verdict."""
+    try:
+        print(text, end='', flush=True)
+    except OSError as error:
+        # Python would try the buffered rest again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
 def print_text(text: str) -> None:
     """Print rendered findings, with coloured headlines on a terminal."""
-    if sys.stdout.isatty():
+    if sys.stdout and sys.stdout.isatty() and not os.environ.get('NO_COLOR') and os.environ.get('TERM') != 'dumb':
         headline = re.compile(r'^(error|warning|info)\[[a-z0-9-]+\]', re.MULTILINE)
         text = headline.sub(lambda match: click.style(match.group(), fg=_COLORS[match.group(1)], bold=True), text)
-    print(text, flush=True)
+    write_out(text + '\n')
 
 
 def print_report(report: Report, output_format: str) -> int:
     """Print the report and return the exit status that it calls for."""
     if output_format == 'json':
-        sys.stdout.write(render_json(report))
+        write_out(render_json(report))
     else:
         print_text(render_report(report))
     return 1 if report.errors else 0

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Mapping, Sequence
 
-from mmseg_guard.contract import Setup
+from mmseg_guard.contract import Pair, Setup
 from mmseg_guard.diagnose import Options, diagnose
 from mmseg_guard.edits import AddStep, Conversion, Edit, RewriteMasks
 from mmseg_guard.findings import Report
-from mmseg_guard.folder_check import MaskFolder, check_folder, read_folder
+from mmseg_guard.folder_check import MaskFolder, folder_setup, read_folder
 from mmseg_guard.repair.masks import Rewrite
-from mmseg_guard.repair.output import OutputFolder
+from mmseg_guard.repair.output import MASKS, OutputFolder
 from mmseg_guard.repair.plan import Target
 
 
@@ -52,5 +52,10 @@ class FolderTarget(Target):
         self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
     ) -> Report:
         if not any(out.has(name) for rewrite in rewrites for name in rewrite.names.values()):
-            return check_folder(self._folder, options)
-        return check_folder(dataclasses.replace(self._folder, masks=out / 'masks', suffix=''), options)
+            return self.diagnose(options)[1]
+        out.publish_masks()
+        # The copies that were planned, not those that are there: one that was left out must show as missing.
+        source, names = rewrites[0].source, rewrites[0].names
+        pairs = [Pair(out / names[pair.mask], pair.image) for pair in source.pairs or ()]
+        setup = folder_setup(dataclasses.replace(self._folder, masks=out / MASKS), pairs)
+        return diagnose(dataclasses.replace(setup, fix_command=self._command), options)

@@ -53,7 +53,9 @@ def plan_rewrites(sources: Sequence[Source], conversions: dict[str, list[Convers
                 )
             names[pair.mask] = f'{folder}/{_as_png(name) if renames else name}'
         if len(set(names.values())) < len(names):
-            raise CannotRun(f'two masks in {layout.mask_folder} differ only in their extension; keep one of each')
+            owners = {name: path for path, name in names.items()}
+            first = next(path for path, name in names.items() if owners[name] != path)
+            raise CannotRun(f'{first} and {owners[names[first]]} would get the same name as PNG; keep one of them')
         rewrites.append(Rewrite(source, steps, folder, _as_png(layout.mask_suffix) if renames else '', names))
     return rewrites
 

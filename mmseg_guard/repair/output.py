@@ -1,7 +1,7 @@
 """The folder that `fix` writes, and the record that says what in it is ours.
 
-The record lists each file before it is written, and config.py appears last. So a run that dies leaves nothing that
-looks finished, and the next run knows what it may replace.
+The record lists each file before it is written, masks/ gets its name once it is whole, and config.py appears last. So
+a run that dies leaves nothing that looks finished, and the next run knows what it may replace.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 from typing import Any, Iterable, Mapping
 
 from mmseg_guard.atomic import PARTIAL_SUFFIX, write_atomically
@@ -18,7 +19,9 @@ from mmseg_guard.wording import listing
 
 RECORD_FORMAT = 1
 RECORD, CONFIG, UNFINISHED_CONFIG, COLOR_TABLE = 'fix.json', 'config.py', 'unfinished_config.py', 'colors.csv'
-_LITTER = ('.DS_Store', 'Thumbs.db')
+MASKS, UNFINISHED_MASKS = 'masks', 'unfinished_masks'
+# What file managers leave, and what editors keep beside the colour table while it is filled in.
+_LITTER = re.compile(r'\.DS_Store|Thumbs\.db|desktop\.ini|\._.*|(\.|\.~lock\.|~\$)colors\.csv.*|colors\.csv~')
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -29,6 +32,10 @@ def is_inside(path: str, folder: str) -> bool:
 def _digest(path: str) -> str:
     with open(path, 'rb') as stream:
         return hashlib.sha256(stream.read()).hexdigest()
+
+
+def _final_name(name: str) -> str:
+    return MASKS + name[len(UNFINISHED_MASKS) :] if name.startswith(f'{UNFINISHED_MASKS}/') else name
 
 
 def read_record(folder: str) -> dict[str, Any] | None:
@@ -46,7 +53,10 @@ def read_record(folder: str) -> dict[str, Any] | None:
 
 class OutputFolder:
     def __init__(self, path: str) -> None:
+        if not path:
+            raise CannotRun('--out is empty; name a new folder')
         self.path = path
+        self._masks_pending = False
         self._written: dict[str, str] = {}
 
     def __truediv__(self, name: str) -> str:
@@ -58,7 +68,7 @@ class OutputFolder:
             links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
             if os.path.basename(parent) != '__pycache__':
                 names += [os.path.relpath(os.path.join(parent, name), self.path) for name in files + links]
-        return [name.replace(os.sep, '/') for name in names if os.path.basename(name) not in _LITTER]
+        return [name.replace(os.sep, '/') for name in names if not _LITTER.fullmatch(os.path.basename(name))]
 
     def refuse_if_unsafe(self, folders: Iterable[str], files: Iterable[str], table: str | None) -> None:
         """``folders`` and ``files`` are the originals. ``table`` is the user's colour table, which may live here."""
@@ -78,13 +88,20 @@ class OutputFolder:
             for name in contents
             if not name.endswith(PARTIAL_SUFFIX)
             and not (table and os.path.realpath(self / name) == os.path.realpath(table))
-            and (name not in ours or os.path.islink(self / name) or (ours[name] and ours[name] != _digest(self / name)))
+            and not self._is_ours(name, ours)
         ]
         if foreign:
             raise CannotRun(
                 f'--out {self.path} holds files that fix did not write, or that were edited since: '
                 f'{listing(sorted(foreign), 3)}\nChoose a new or empty folder.'
             )
+
+    def _is_ours(self, name: str, digests: Mapping[str, str | None]) -> bool:
+        """A file that was claimed and not yet finished has no digest."""
+        if _final_name(name) not in digests or os.path.islink(self / name):
+            return False
+        digest = digests[_final_name(name)]
+        return digest is None or digest == _digest(self / name)
 
     def _write_record(self, status: str, files: Mapping[str, str | None], details: Mapping[str, Any]) -> None:
         record = {'mmseg_guard_fix_format': RECORD_FORMAT, 'status': status, **details, 'files': files}
@@ -93,23 +110,40 @@ class OutputFolder:
     def begin(self, names: Iterable[str]) -> None:
         """Claim ``names``, and clear what an earlier run wrote."""
         earlier = (read_record(self.path) or {}).get('files', {})
-        stale = [name for name in self._contents() if name in earlier or name.endswith(PARTIAL_SUFFIX)]
         self._write_record('unfinished', dict.fromkeys([*earlier, *names, CONFIG, UNFINISHED_CONFIG]), {})
-        for name in sorted(stale, key=lambda name: name != CONFIG):
-            os.remove(self / name)
+        if CONFIG in earlier and os.path.exists(self / CONFIG):
+            os.remove(self / CONFIG)
+        if os.path.isdir(self / MASKS) and not os.path.exists(self / UNFINISHED_MASKS):
+            os.replace(self / MASKS, self / UNFINISHED_MASKS)
+        for name in self._contents():
+            if _final_name(name) in earlier or name.endswith(PARTIAL_SUFFIX):
+                os.remove(self / name)
         for parent, _, _ in os.walk(self.path, topdown=False):
             if parent != self.path:
                 with contextlib.suppress(OSError):
                     os.rmdir(parent)
 
     def write(self, name: str, content: str | bytes) -> None:
-        write_atomically(self / name, content)
-        self._written[name] = _digest(self / name)
+        """The masks come first. Any other file may point at them, so it ends their writing."""
+        if name.startswith(f'{MASKS}/'):
+            path, self._masks_pending = self / (UNFINISHED_MASKS + name[len(MASKS) :]), True
+        else:
+            path = self / name
+            self.publish_masks()
+        write_atomically(path, content)
+        self._written[name] = _digest(path)
+
+    def publish_masks(self) -> None:
+        """Give the folder of masks its final name."""
+        if self._masks_pending:
+            os.replace(self / UNFINISHED_MASKS, self / MASKS)
+            self._masks_pending = False
 
     def has(self, name: str) -> bool:
         return name in self._written
 
     def finish(self, details: Mapping[str, Any]) -> None:
+        self.publish_masks()
         has_config = UNFINISHED_CONFIG in self._written
         if has_config:
             self._written[CONFIG] = self._written.pop(UNFINISHED_CONFIG)
@@ -119,4 +153,6 @@ class OutputFolder:
         except BaseException:
             if has_config:
                 os.remove(self / CONFIG)
+            with contextlib.suppress(OSError):
+                os.replace(self / MASKS, self / UNFINISHED_MASKS)
             raise
