@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from mmseg_guard.catalog import checks_for, run_check, run_checks
 from mmseg_guard.contract import TEST, Setup, Source
-from mmseg_guard.edits import Conversion, Fix
+from mmseg_guard.edits import AskForColors, Conversion, Fix
 from mmseg_guard.errors import describe_error
 from mmseg_guard.facts.locate import locate
 from mmseg_guard.facts.measure import MaskFacts
@@ -18,7 +18,7 @@ from mmseg_guard.findings import ERROR, SEVERITIES, Example, Finding, Report, Sp
 from mmseg_guard.labelpath import convert_facts
 from mmseg_guard.rules._sizes import loader_rotates
 from mmseg_guard.sampling import observe_pipeline, spread
-from mmseg_guard.survey import MaskPool, Run, SourceSurvey, label_pixels
+from mmseg_guard.survey import MaskPool, MeasuredRun, Run, SourceSurvey, label_pixels
 from mmseg_guard.wording import count
 
 _SAMPLES_DRAWN = 3
@@ -35,6 +35,8 @@ class Options:
     limit: int | None = None
     # True when the setup lists only some of a dataset's files.
     partial: bool = False
+    # A command must fail when it cannot read a dataset. A training run goes on.
+    strict: bool = False
     scan: Callable[[ScanRequest], Iterator[Measured]] = scan_files
     progress: Callable[[Iterator[Any], int, str], Iterable[Any]] = _unwatched
     # For `fix`: judge the masks of these sources as if they were already rewritten, and know these colours.
@@ -50,11 +52,17 @@ def diagnose(setup: Setup, options: Options, report: Report | None = None) -> Re
         try:
             survey = _survey(setup, source, options, report)
         except Exception as error:
+            if options.strict:
+                raise
             report.note_skipped(f'the masks of {source.key}', describe_error(error))
         else:
             surveys += [survey] if survey else []
-    if setup.heads:
+    if setup.heads and setup.line is None:
+        report.note_skipped('heads, losses and pipelines', 'a folder has no config; for those, run mmseg-guard check')
+    elif setup.heads:
         run_checks(Run(setup, tuple(surveys)), report)
+    if any(survey.total for survey in surveys):
+        run_checks(MeasuredRun(setup, tuple(surveys)), report)
     for survey in surveys:
         run_checks(survey, report)
     for pool in _pools(setup, surveys, options):
@@ -152,6 +160,7 @@ def _summaries(surveys: Sequence[SourceSurvey]) -> list[SplitSummary]:
 
 def _merged(first: Finding, second: Finding) -> Finding:
     """The same cause, met in two datasets."""
+    first, second = sorted((first, second), key=lambda finding: SEVERITIES.index(finding.severity))
     fix = first.fix or second.fix
     if first.fix and second.fix:
         edits = first.fix.edits + tuple(edit for edit in second.fix.edits if edit not in first.fix.edits)
@@ -163,7 +172,6 @@ def _merged(first: Finding, second: Finding) -> Finding:
     }
     return dataclasses.replace(
         first,
-        severity=min(first.severity, second.severity, key=SEVERITIES.index),
         files=files,
         files_checked=first.files_checked + (second.files_checked if len(files) > len(first.files) else 0),
         config_keys=tuple(dict.fromkeys(first.config_keys + second.config_keys)),
@@ -177,7 +185,10 @@ def _completed(finding: Finding, fix_command: str) -> Finding:
     place = finding.place or next((locate(example) for example in finding.examples if example.offending), '')
     advice = finding.help
     if finding.fix and fix_command:
-        advice += f'\nor run: {fix_command}{"" if finding.fix.safe else " --unsafe"}'
+        # Where the help has several readings, or the command only asks, say what it will do.
+        plain = finding.fix.safe and not any(isinstance(edit, AskForColors) for edit in finding.fix.edits)
+        lead = 'or run' if plain else f'or, to {finding.fix.summary}, run'
+        advice += f'\n{lead}: {fix_command}{"" if finding.fix.safe else " --unsafe"}'
     return dataclasses.replace(finding, place=place, help=advice)
 
 

@@ -49,6 +49,11 @@ def _can_decode(storage: Storage, decoder: str) -> bool:
     return storage.pillow_opens
 
 
+def _grey_scale(storage: Storage) -> int:
+    """Pillow and cv2 stretch 2- and 4-bit grey to 0..255."""
+    return 255 // (2**storage.bits - 1) if storage.mode == 'L' and storage.bits in (2, 4) else 1
+
+
 def _decoded(facts: MaskFacts, decoder: str) -> np.ndarray:
     storage = facts.storage
     if decoder == 'cv2' and storage.mode == 'P':
@@ -56,8 +61,7 @@ def _decoded(facts: MaskFacts, decoder: str) -> np.ndarray:
     row = np.array([facts.values])
     if decoder == 'tifffile':
         return row
-    if (storage.mode == 'L' and storage.bits in (2, 4)) or (storage.mode == '1' and decoder == 'cv2'):
-        return row * (255 // (2**storage.bits - 1))
+    row = row * (255 if storage.mode == '1' and decoder == 'cv2' else _grey_scale(storage))
     return row[..., [0, 0, 0, 1]] if storage.mode == 'LA' and decoder == 'cv2' else row
 
 
@@ -76,6 +80,8 @@ def predict(facts: MaskFacts, path: LabelPath) -> Fate:
         wrapped = tuple((value, cast) for value, exact, cast in pairs if exact != cast)
     try:
         for stage in path.stages:
+            if labels.ndim == 3 and stage.operation == 'ignore-invalid':
+                break  # LabelCheck stops at colours.
             labels = apply_stage(labels, stage)
     except ops.Refused as refusal:
         return Fate('refused', wrapped=wrapped, refusal=refusal.finding)
@@ -85,6 +91,9 @@ def predict(facts: MaskFacts, path: LabelPath) -> Fate:
 def convert_mask(mask: StoredMask, conversions: Sequence[Conversion]) -> np.ndarray | None:
     """The pixels of a repaired file. None where the conversions do not give one byte per pixel without loss."""
     pixels, lossy = mask.pixels, mask.storage.lossy
+    if conversions and conversions[0].threshold is not None and pixels.max() > 1:
+        # A threshold is meant for the grey levels that the decoder gives.
+        pixels = pixels * _grey_scale(mask.storage)
     try:
         for conversion in conversions:
             pixels = ops.convert(pixels, conversion, lossy)

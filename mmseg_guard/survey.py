@@ -190,15 +190,24 @@ class Run:
         return label_pixels(cohort for survey in surveys for cohort in survey.cohorts.values())
 
 
+class MeasuredRun(Run):
+    """For rules that compare datasets. They run only where masks were read, and need no config."""
+
+
+def _distinct(cohorts: Iterable[Cohort]) -> Iterable[Cohort]:
+    """Validation and test are often the same files, which should count once."""
+    return {(c.pairs[0], c.pairs[-1], len(c.pairs), c.source.path): c for c in cohorts}.values()
+
+
 def label_pixels(cohorts: Iterable[Cohort]) -> collections.Counter[int]:
     total: collections.Counter[int] = collections.Counter()
-    for cohort in cohorts:
+    for cohort in _distinct(cohorts):
         total.update(cohort.labels)
     return total
 
 
 def stored_pixels(cohorts: Iterable[Cohort]) -> collections.Counter[Value]:
     total: collections.Counter[Value] = collections.Counter()
-    for cohort in cohorts:
+    for cohort in _distinct(cohorts):
         total.update(cohort.pixels)
     return total

@@ -33,7 +33,7 @@ def _example_configs() -> str:
     return installed if os.path.isdir(installed) else os.path.join(os.path.dirname(_PACKAGE), 'configs')
 
 
-def _prepare(folder: str) -> None:
+def prepare(folder: str) -> None:
     if os.path.isdir(folder) and os.listdir(folder) and not os.path.exists(os.path.join(folder, _MARKER)):
         raise CannotRun(f'{folder} holds files that the demo did not write; choose another --out')
     os.makedirs(folder, exist_ok=True)
@@ -71,7 +71,7 @@ def _run(folder: str, expected_status: int, *arguments: str) -> str:
 def tell_story(folder: str) -> bool:
     """Whether the repaired run learnt the foreground."""
     require_mmseg()
-    _prepare(folder)
+    prepare(folder)
     print(f'1. {folder} now holds photos of cracks, with masks of 0 and 255 as a drawing tool saves them.')
     print('   mmseg would train on these without complaint, and learn nothing. With the guard:')
     print(diagnosis_in(_run(folder, 1, 'train', 'cracks.py', '--work-dir', 'work_dirs/halted')))

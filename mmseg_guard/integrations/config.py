@@ -8,8 +8,10 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
+import io
 import os
 import sys
+import traceback
 import warnings
 from typing import Any, Iterator, Mapping, Sequence
 
@@ -49,6 +51,13 @@ def config_module() -> Any:
     return importlib.import_module('mmengine.config' if mmseg_line() else 'mmcv')
 
 
+def unloadable(path: str, error: Exception) -> CannotRun:
+    # mmcv 1.x leaves a temporary file in its frames, whose clean-up prints a traceback of its own.
+    with contextlib.redirect_stderr(io.StringIO()):
+        traceback.clear_frames(error.__traceback__)
+    return CannotRun(f'the config {path} does not load: {describe_error(error)}')
+
+
 def load_config(path: str, overrides: Sequence[str] = (), report: Report | None = None) -> Any:
     """``overrides`` are the KEY=VALUE words of ``--cfg-options``. With a report, a failed import is only noted."""
     if not os.path.isfile(path):
@@ -68,8 +77,14 @@ def load_config(path: str, overrides: Sequence[str] = (), report: Report | None 
             module.DictAction(['--cfg-options'], 'options')(None, parsed, overrides)
             config.merge_from_dict(parsed.options)
     except Exception as error:
-        raise CannotRun(f'the config {path} does not load: {describe_error(error)}') from error
+        raise unloadable(path, error) from error
     return config
+
+
+def command_line_overrides() -> list[str]:
+    """The words after ``--cfg-options``, so that the `fix` command that we print sees the same config."""
+    words = sys.argv[sys.argv.index('--cfg-options') + 1 :] if '--cfg-options' in sys.argv else []
+    return words[: next((index for index, word in enumerate(words) if word.startswith('--')), len(words))]
 
 
 def fix_command(config: Any, overrides: Sequence[str] = ()) -> str:

@@ -17,7 +17,6 @@ from mmseg_guard.integrations.components import is_list, type_name
 from mmseg_guard.integrations.config import (
     config_leaves,
     config_module,
-    diagnose_config,
     load_config,
     mmseg_scope,
     read_config,
@@ -87,7 +86,10 @@ class ConfigTarget(Target):
         self._splits: dict[str, tuple[str, str]] = {}
 
     def diagnose(self, options: Options) -> tuple[Setup, Report]:
-        report, config = Report(), config_module().Config(copy.deepcopy(self._settings))
+        return self._judge(config_module().Config(copy.deepcopy(self._settings)), options)
+
+    def _judge(self, config: Any, options: Options) -> tuple[Setup, Report]:
+        report = Report()
         setup = dataclasses.replace(read_config(config, report), fix_command=self._command)
         with mmseg_scope(config):
             options = dataclasses.replace(options, ignore=options.ignore + silenced_codes(config))
@@ -191,10 +193,4 @@ class ConfigTarget(Target):
             base = os.path.relpath(os.path.realpath(self.name), os.path.realpath(out.path))
             text = config_text(base, overrides(self._base, self._settings), notes or ['Nothing needed fixing.'])
         out.write(UNFINISHED_CONFIG, text)
-        checked = diagnose_config(out / UNFINISHED_CONFIG, options)
-        # Advice about a file that is about to be renamed would not work.
-        checked.findings = [
-            dataclasses.replace(item, help=item.help.partition('\nor run: mmseg-guard fix')[0])
-            for item in checked.findings
-        ]
-        return checked
+        return self._judge(load_config(out / UNFINISHED_CONFIG), options)[1]

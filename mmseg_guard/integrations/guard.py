@@ -61,12 +61,6 @@ class RunFacts:
     batch_size: int | None = None
 
 
-def command_line_overrides() -> list[str]:
-    """The words after ``--cfg-options``, so that the `fix` command that we print sees the same config."""
-    words = sys.argv[sys.argv.index('--cfg-options') + 1 :] if '--cfg-options' in sys.argv else []
-    return words[: next((index for index, word in enumerate(words) if word.startswith('--')), len(words))]
-
-
 class Guard:
     """One guarded run. Only a ``GuardError`` that we mean to raise ever leaves it."""
 

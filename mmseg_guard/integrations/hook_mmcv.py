@@ -12,8 +12,8 @@ from mmseg_guard.findings import Report
 from mmseg_guard.integrations import evaluation
 from mmseg_guard.integrations.batches import Sample, mmcv_samples
 from mmseg_guard.integrations.callers import calling_configs, locals_of_callers
-from mmseg_guard.integrations.config import fix_command
-from mmseg_guard.integrations.guard import Guard, RunFacts, Settings, command_line_overrides
+from mmseg_guard.integrations.config import command_line_overrides, fix_command
+from mmseg_guard.integrations.guard import Guard, RunFacts, Settings
 from mmseg_guard.integrations.read_datasets import built_leaves, read_built
 from mmseg_guard.integrations.read_model import read_built_heads
 from mmseg_guard.integrations.registration import add_to

@@ -10,8 +10,8 @@ from mmengine.registry import HOOKS
 from mmseg_guard.contract import TEST, TRAIN, VAL, Setup
 from mmseg_guard.findings import Report
 from mmseg_guard.integrations.batches import mmengine_samples
-from mmseg_guard.integrations.config import fix_command
-from mmseg_guard.integrations.guard import Guard, RunFacts, Settings, command_line_overrides
+from mmseg_guard.integrations.config import command_line_overrides, fix_command
+from mmseg_guard.integrations.guard import Guard, RunFacts, Settings
 from mmseg_guard.integrations.read_datasets import read_built, with_metric
 from mmseg_guard.integrations.read_model import read_built_heads, read_preprocessor
 from mmseg_guard.integrations.registration import add_to

@@ -11,9 +11,14 @@ import sys
 from typing import Any, Callable, Iterator, Sequence
 
 from mmseg_guard.diagnose import Options
-from mmseg_guard.errors import CannotRun, GuardError, describe_error
-from mmseg_guard.integrations.config import config_module, diagnose_config, require_mmseg
-from mmseg_guard.integrations.guard import command_line_overrides
+from mmseg_guard.errors import CannotRun, GuardError
+from mmseg_guard.integrations.config import (
+    command_line_overrides,
+    config_module,
+    diagnose_config,
+    require_mmseg,
+    unloadable,
+)
 from mmseg_guard.integrations.last_words import leave_last_words
 from mmseg_guard.integrations.registration import hook_class, mmseg_line
 from mmseg_guard.render.text import guard_error
@@ -78,7 +83,7 @@ class _Launch:
         try:
             self.config = config = fromfile(path, *arguments, **keywords)
         except Exception as error:
-            raise CannotRun(f'the config {path} does not load: {describe_error(error)}') from error
+            raise unloadable(path, error) from error
         return config
 
     def call_hook(self, call_hook: Callable[..., Any], runner: Any, stage: str, **keywords: Any) -> Any:

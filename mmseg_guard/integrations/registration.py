@@ -44,6 +44,14 @@ def _add_transforms(registry: Any) -> None:
     add_to(registry, *importlib.import_module(f'{_PACKAGE}.transforms').TRANSFORMS)
 
 
+def _add_to_mmengine(registries: ModuleType) -> None:
+    _add_transforms(registries.TRANSFORMS)
+    # mmengine's configs work without torch; its hooks do not.
+    if importlib.util.find_spec('torch'):
+        hook = getattr(importlib.import_module(f'{_PACKAGE}.hook_mmengine'), 'SegGuardHook', None)
+        add_to(registries.HOOKS, *filter(None, [hook]))
+
+
 def _for_mmseg_datasets(module: ModuleType) -> None:
     if mmseg_line() == 0:
         _add_transforms(module.PIPELINES)
@@ -52,8 +60,9 @@ def _for_mmseg_datasets(module: ModuleType) -> None:
 
 # The hook and loss modules register their own class, because they may be what imports the framework.
 _ACTIONS: dict[str, Callable[[ModuleType], object]] = {
-    'mmengine.registry': lambda module: _add_transforms(module.TRANSFORMS),
-    'mmengine.hooks': lambda module: importlib.import_module(f'{_PACKAGE}.hook_mmengine'),
+    'mmengine': lambda module: _add_to_mmengine(module.registry),
+    # A name with the prefix "mmseg." is not looked up in mmengine's root registry.
+    'mmseg.registry': _add_to_mmengine,
     'mmcv.runner': lambda module: importlib.import_module(f'{_PACKAGE}.hook_mmcv'),
     'mmseg.datasets': _for_mmseg_datasets,
     'mmseg.models': lambda module: mmseg_line() and importlib.import_module(f'{_PACKAGE}.losses'),

@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable, Iterator, Sequence
 from mmseg_guard.contract import TRAIN, Contract, Source
 from mmseg_guard.edits import AddStep, Conversion, Fix, RewriteMasks
 from mmseg_guard.findings import Example, Finding, Value
-from mmseg_guard.survey import Cohort, MaskPool
+from mmseg_guard.survey import Cohort, MaskPool, label_pixels
 from mmseg_guard.wording import id_range, listing
 
 CRASH = 'a crash in the loss (on a GPU: an illegal memory access or a device-side assert), or silently wrong training'
@@ -49,7 +49,11 @@ def origin_text(cohorts: Sequence[Cohort], labels: Iterable[int]) -> str:
         if label in wanted and value != label
     }
     if not changed:
-        return 'already in the stored files' if sum(len(cohort.pairs) for cohort in cohorts) > 1 else 'the stored file'
+        return (
+            'already in the stored files'
+            if len({pair for c in cohorts for pair in c.pairs[:2]}) > 1
+            else 'the stored file'
+        )
     path, storage = cohorts[0].source.path, cohorts[0].storage
     makers = [f'the {path.decoder} decoder, which scales {storage.bits}-bit grey'] if storage.bits < 8 else []
     value, label = next(iter(changed.items()))
@@ -95,10 +99,14 @@ def add_step_advice(pool: MaskPool, sources: Sequence[Source], step: str) -> str
         earlier = [item.name for item in source.steps if item.role == 'custom']
     after = f'add {step} after {earlier[-1] if earlier else "LoadAnnotations"}'
     if pool.setup.line is None:
-        return f'in your config, {after}, for training and validation'
+        return f'{after} in your config, for training and validation'
     if pool.setup.line == 1:
         return f'{after}, for {splits_text(sources)}'
     if any(item.split == TRAIN for item in sources):
+        others = [f'{item.key}.pipeline' for item in pool.sources if item.split != TRAIN and item not in sources]
+        if others and 'mapping' in step:
+            keep = "dict(type='RemapLabels', mapping={})"
+            return f'{after} in the training pipeline\nand add {keep} after LoadImageFromFile in {listing(others)}'
         return f'{after} in the training pipeline (evaluation follows it)'
     return f'add {step} after LoadImageFromFile in {listing(f"{item.key}.pipeline" for item in sources)}'
 
@@ -120,12 +128,7 @@ def rewrite_fix(pool: MaskPool, sources: Sequence[Source], how: Conversion, summ
 
 def illegal_labels(pool: MaskPool, cohorts: Iterable[Cohort]) -> dict[int, int]:
     """Pixels per label that is neither a class nor ignored."""
-    found: dict[int, int] = {}
-    for cohort in cohorts:
-        for label, number in cohort.labels.items():
-            if not pool.contract.allows(label):
-                found[label] = found.get(label, 0) + number
-    return dict(sorted(found.items()))
+    return {label: n for label, n in sorted(label_pixels(cohorts).items()) if not pool.contract.allows(label)}
 
 
 def one_more_class_advice(pool: MaskPool, wanted: int = 0) -> str:

@@ -74,7 +74,7 @@ def _one_channel(head: Head) -> Finding | None:
 
 @check(Run, 'one-channel heads')
 def find_misfit_heads(run: Run) -> Iterator[Finding]:
-    for head in run.setup.heads if run.setup.line is not None else ():
+    for head in run.setup.heads:
         if head.out_channels == 1 and not head.uses_queries:
             yield from filter(None, [_one_channel(head)])
             continue

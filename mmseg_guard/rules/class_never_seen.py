@@ -26,13 +26,13 @@ from mmseg_guard.contract import TEST, VAL
 from mmseg_guard.errors import Unknown
 from mmseg_guard.findings import WARNING, Finding
 from mmseg_guard.rules._masks import class_text
-from mmseg_guard.survey import Run
+from mmseg_guard.survey import MeasuredRun
 from mmseg_guard.wording import count, listing
 
 
-@check(Run, 'classes without pixels', rank=90)
-def find_absent_classes(run: Run) -> Iterator[Finding]:
-    gaps, partial = [], not run.surveys
+@check(MeasuredRun, 'classes without pixels', rank=90)
+def find_absent_classes(run: MeasuredRun) -> Iterator[Finding]:
+    gaps, partial = [], False
     for split in dict.fromkeys(survey.source.split for survey in run.surveys if survey.source.split != TEST):
         surveys = [survey for survey in run.surveys if survey.source.split == split]
         contract, pixels = surveys[0].contract, run.labels(split)

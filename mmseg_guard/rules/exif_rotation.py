@@ -22,13 +22,16 @@ from typing import Iterator
 
 from mmseg_guard.catalog import check
 from mmseg_guard.edits import Fix, SetValue
+from mmseg_guard.errors import Unknown
 from mmseg_guard.findings import ERROR, WARNING, Example, Finding
 from mmseg_guard.rules._sizes import is_turned, loaded_size, loader_rotates
-from mmseg_guard.survey import Misfit, Run
+from mmseg_guard.survey import MeasuredRun, Misfit
 
 
-@check(Run, 'EXIF orientation of images')
-def find_rotated_images(run: Run) -> Iterator[Finding]:
+@check(MeasuredRun, 'EXIF orientation of images')
+def find_rotated_images(run: MeasuredRun) -> Iterator[Finding]:
+    if not any(survey.images_read for survey in run.surveys):
+        raise Unknown('no image was read')
     proven: list[Misfit] = []
     doubtful: list[Misfit] = []
     upright = False

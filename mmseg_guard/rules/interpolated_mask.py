@@ -47,8 +47,9 @@ def _share_between(cohorts: list[Cohort], labels: list[int]) -> float:
 
 
 def _blended_in_range(cohort: Cohort) -> list[Value]:
-    if sum(cohort.pixels.values()) < 6 * cohort.runs:
-        return []  # Noise has every value between others.
+    # Noise has every value between others, and two labels leave no room for a third.
+    if sum(cohort.pixels.values()) < 6 * cohort.runs or len(cohort.labels) < 3:
+        return []
     shares = {value: number / cohort.pixels[value] for value, number in cohort.between.items()}
     # One thin class between two others is a wall or an outline. Three are not, nor lines of a solid class.
     thin = [value for value, share in shares.items() if share > 0.6]

@@ -29,7 +29,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.catalog import check
-from mmseg_guard.edits import Fix
+from mmseg_guard.edits import Conversion, Fix
 from mmseg_guard.findings import ERROR, Finding
 from mmseg_guard.rules._masks import (
     CRASH,
@@ -41,6 +41,7 @@ from mmseg_guard.rules._masks import (
     one_more_class_advice,
     origin_text,
     refusals,
+    rewrite_fix,
     step_text,
 )
 from mmseg_guard.rules._strays import OUT_OF_RANGE, display_mapping, grey_level_mapping, starts_with_background
@@ -64,7 +65,12 @@ def _reading(pool: MaskPool, illegal: dict[int, int]) -> tuple[str, str, Fix | N
     }
     if scaled and not pool.path.stages and all(isinstance(v, int) and contract.allows(v) for v in scaled.values()):
         ids = {label: value for label, value in sorted(scaled.items()) if isinstance(value, int)}
-        return ('; the decoder scales 2- and 4-bit grey files to 0..255', *_remap(pool, ids, safe=True))
+        looks = '; the decoder scales 2- and 4-bit grey files to 0..255'
+        # In other files the same labels may mean something else.
+        if pool.setup.line is None or len({cohort.storage.bits for cohort in pool.labelled}) > 1:
+            fix = rewrite_fix(pool, pool.sources, Conversion(), 'write 8-bit PNG masks', safe=True)
+            return looks, 'save the masks as 8-bit PNG', fix
+        return (looks, *_remap(pool, ids, safe=True))
     greys = grey_level_mapping(labels, contract, pool.sources[0].palette)
     if greys:
         return (
@@ -83,11 +89,11 @@ def _void_or_class(pool: MaskPool, illegal: dict[int, int]) -> tuple[str, Fix | 
     readings, fix = [], None
     if len(illegal) <= _FEW_STRAYS and contract.ignore_index is not None:
         remap, fix = _remap(pool, dict.fromkeys(illegal, contract.ignore_index))
-        readings.append(f'if {values} is a slip or means "unlabelled", correct the masks or {remap}')
+        readings.append(f'if {values} is a slip or means "unlabelled", correct the masks, or {remap}')
     else:
         readings.append('if these values are not classes, export the masks again with class ids only')
     common = sum(illegal.values()) > sum(labels.values()) / 100
-    if list(illegal) == list(range(last, last + len(illegal))):
+    if list(illegal) == list(range(last, last + len(illegal))) and max(illegal) < 254:
         reading = (
             f'if {values} is a class (the background counts as one), {one_more_class_advice(pool, max(illegal) + 1)}'
         )

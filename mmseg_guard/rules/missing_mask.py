@@ -21,6 +21,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.catalog import check
+from mmseg_guard.errors import Unknown
 from mmseg_guard.findings import ERROR, Finding
 from mmseg_guard.rules._layout import likely_reason
 from mmseg_guard.survey import SourceSurvey
@@ -32,6 +33,8 @@ def find_missing_files(survey: SourceSurvey) -> Iterator[Finding]:
     masks = {pair: pair.mask for pair, problem in survey.bad_masks if problem.kind == 'missing'}
     images = {pair: pair.image or '' for pair, problem in survey.bad_images if problem.kind == 'missing'}
     files = tuple({**images, **masks}.values())
+    if not files and not any(pair.image for pair in survey.source.pairs or ()):
+        raise Unknown('no image was listed')
     if not files:
         return
     found, advice, key, fix = likely_reason(survey) or (

@@ -66,8 +66,6 @@ def _edits(setup: Setup, keys: list[str], wanted: int) -> tuple[SetValue, ...]:
 @check(Run, 'class counts of heads and class lists', rank=5)
 def find_disagreeing_counts(run: Run) -> Iterator[Finding]:
     setup = run.setup
-    if setup.line is None:
-        return
     yield from (_slip(source) for source in setup.sources if source.class_slip)
     listed = sorted((s for s in setup.sources if s.class_names and not s.class_slip), key=lambda s: s.split != TRAIN)
     lengths = {source.class_names_key: len(source.class_names or ()) for source in listed}
@@ -101,7 +99,7 @@ def _finding(
     fix = Fix(f'set num_classes={wanted}', True, edits) if wrong else None
     if listed and (beyond or wanted == 1):
         lines, fix = [extend + (f': the masks hold id {max(beyond)}' if beyond else '')], None
-    elif listed and model_count != wanted:
+    elif listed and model_count != wanted and not any(model_count <= label < wanted for label in run.labels(TRAIN)):
         lines.append(f'if instead the class list is wrong, {extend}')
     if wrong_lists:
         lines.append(f'give {listing(wrong_lists)} the same classes as the training set')

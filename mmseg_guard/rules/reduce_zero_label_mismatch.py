@@ -28,7 +28,7 @@ from mmseg_guard.edits import Fix, SetValue
 from mmseg_guard.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules._masks import class_text, splits_text
 from mmseg_guard.rules._strays import starts_with_background
-from mmseg_guard.survey import Run, stored_pixels
+from mmseg_guard.survey import MeasuredRun, Run, stored_pixels
 from mmseg_guard.wording import listing, percent
 
 CODE = 'reduce-zero-label-mismatch'
@@ -100,8 +100,8 @@ def find_disagreeing_flags(run: Run) -> Iterator[Finding]:
     )
 
 
-@check(Run, 'classes dropped by reduce_zero_label', rank=11)
-def find_dropped_class(run: Run) -> Iterator[Finding]:
+@check(Run, 'reduce_zero_label flags', rank=11)
+def find_reduction_before_binarizing(run: Run) -> Iterator[Finding]:
     setup = run.setup
     sources = [source for source in setup.sources if _takes_effect(source)]
     binarizing = [s for s in sources if any(stage.operation == 'binarize' for stage in s.path.stages)]
@@ -117,8 +117,12 @@ def find_dropped_class(run: Run) -> Iterator[Finding]:
             fix=fix,
             explains=_SYMPTOMS,
         )
-        return
-    stored = _stored_ids(run)
+
+
+@check(MeasuredRun, 'classes dropped by reduce_zero_label', rank=11)
+def find_dropped_class(run: MeasuredRun) -> Iterator[Finding]:
+    setup, stored = run.setup, _stored_ids(run)
+    sources = [source for source in setup.sources if _takes_effect(source)]
     if not sources or len(sources) < len(setup.sources) or not stored or not all(s.complete for s in run.surveys):
         return
     contract = setup.contract(sources[0])
