@@ -145,6 +145,8 @@ class Source:
     # True where labels reach the metric without passing the pipeline (0.x evaluation).
     bypasses_pipeline: bool = False
     layout: Layout = Layout()
+    # The most pixels that Pillow opens in this process.
+    pillow_limit: int | None = None
     # None when the files were not listed.
     pairs: Sequence[Pair] | None = None
     # Readers for files that are not on a local disk.

@@ -100,8 +100,9 @@ def convert_mask(mask: StoredMask, conversions: Sequence[Conversion]) -> np.ndar
             lossy = lossy and conversion.threshold is None and not conversion.nearest_color
     except ops.Refused:
         return None
+    fits = pixels.ndim == 2 and (pixels.dtype == np.uint8 or not ops.invalid_pixels(pixels, 256, None).any())
     # Saving a JPEG's noise as PNG would only hide it.
-    return None if lossy or pixels.ndim != 2 or ops.invalid_pixels(pixels, 256, None).any() else pixels.astype(np.uint8)
+    return pixels.astype(np.uint8, copy=False) if fits and not lossy else None
 
 
 def convert_values(facts: MaskFacts, conversions: Sequence[Conversion]) -> list[int] | None:

@@ -10,7 +10,7 @@ from mmseg_guard.contract import LabelPath, Observed, Pair
 from mmseg_guard.errors import describe_error
 from mmseg_guard.facts.measure import MaskFacts, measure_array
 from mmseg_guard.findings import Report
-from mmseg_guard.survey import Cohort, SourceSurvey
+from mmseg_guard.survey import Cohort, SourceSurvey, label_pixels
 from mmseg_guard.wording import count, listing
 
 _EVENLY_SPREAD = 8
@@ -55,6 +55,7 @@ def observe_pipeline(survey: SourceSurvey, report: Report) -> None:
     if not seen and not own_loader and all(cohort.state != 'labels' for cohort in survey.cohorts.values()):
         # The pipeline fails on masks that we predict to be unusable, which bears the prediction out.
         return
+    survey.predicted_labels = frozenset(label_pixels(survey.cohorts.values()))
     survey.cohorts, survey.complete, survey.opaque = {}, False, True
     for pair, facts in measured.items():
         cohort = cohort_of.get(pair)

@@ -98,6 +98,8 @@ class SourceSurvey:
     complete: bool = True
     # True when a step that we do not know changes labels, so that sizes and values on disk prove little.
     opaque: bool = False
+    # For an opaque source: the labels that the files would have given without that step.
+    predicted_labels: frozenset[int] = frozenset()
     cohorts: dict[object, Cohort] = field(default_factory=dict)
     bad_masks: list[tuple[Pair, Problem]] = field(default_factory=list)
     bad_images: list[tuple[Pair, Problem]] = field(default_factory=list)

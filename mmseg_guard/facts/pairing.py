@@ -120,7 +120,7 @@ def _read_split(layout: Layout) -> Hints | None:
         names = [name.replace('\\', '/') for name in names]
     suffix = layout.image_suffix
     if suffix and all(name.endswith(suffix) for name in names):
-        faults.append(f'lists names with their {suffix!r}, which mmseg appends again')
+        faults.append(f'lists names with their {suffix!r}')
         names = [name[: -len(suffix)] for name in names]
     return Hints(split_faults=tuple(faults), split_names=tuple(names)) if faults else None
 

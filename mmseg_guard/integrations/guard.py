@@ -106,10 +106,10 @@ class Guard:
             # Before the ranks part, or this could overwrite the report of one that fails on its first batch.
             if self._ranks.rank == 0:
                 self._files.write(report)
-        errors = self._ranks.agree(report.errors)
-        if errors != report.errors[: len(errors)] and self._ranks.rank == 0:
-            report.findings[:0] = errors
-            self._files.write(report)
+        agreed = self._ranks.agree(report.errors)
+        if agreed and not report.errors:
+            self._record(agreed)
+        errors = report.errors
         for finding in report.findings if self._ranks.rank == 0 else ():
             if finding not in errors or not settings.halts:
                 self._logger.warning(f'mmseg_guard:\n{render_finding(finding)}')

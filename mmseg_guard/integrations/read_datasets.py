@@ -9,6 +9,8 @@ import inspect
 import os
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
+from PIL import Image
+
 from mmseg_guard import ops
 from mmseg_guard.contract import TRAIN, LabelPath, Layout, Observed, Pair, Source, Step
 from mmseg_guard.errors import describe_error
@@ -73,13 +75,15 @@ def _start_of(dataset: Any) -> Callable[[int], Results]:
 def class_slip(part: Component) -> str:
     """Told from the class and the config alone, since the slip may keep the dataset from being built."""
     line = mmseg_line()
-    spelt = part.config.get('metainfo') if isinstance(part.config.get('metainfo'), Mapping) else {}
-    declared = {**getattr(part.cls, 'METAINFO', {}), **spelt} if line else {}  # type: ignore[dict-item]
+    spelt = part.config['metainfo'] if isinstance(part.config.get('metainfo'), Mapping) else {}
+    declared = {**getattr(part.cls, 'METAINFO', {}), **spelt} if line else {}
     classes = declared.get('classes') if line else part.config.get('classes') or getattr(part.cls, 'CLASSES', None)
     if isinstance(classes, str) and not os.path.isfile(classes):
         return 'string'
     upper = declared.get('CLASSES') or getattr(part.cls, 'CLASSES', None)
-    return 'upper-case' if line and upper and (classes is None or len(classes) != len(upper)) else ''
+    # A list in the config, or in the class that has CLASSES, is the one in use. One from a base class is not meant.
+    meant = 'classes' in spelt or (classes is not None and len(part.definers('CLASSES', 'METAINFO')) == 1)
+    return 'upper-case' if line and upper and not meant and len(classes or ()) != len(upper) else ''
 
 
 def class_names_key(part: Component) -> str:
@@ -208,6 +212,7 @@ def read_leaf(leaf: Leaf, split: str, report: Report, with_files: bool) -> Readi
         steps=steps,
         path=label_path(line, steps, reduces, first.get('label_map', getattr(dataset, 'label_map', None))),
         layout=_layout(part),
+        pillow_limit=Image.MAX_IMAGE_PIXELS and 2 * Image.MAX_IMAGE_PIXELS,
         pairs=pairs,
         read_mask=_reader(loaders['load-labels'].arguments, sample.mask) if 'load-labels' in loaders else None,
         read_image=_reader(loaders['load-image'].arguments, sample.image or '') if 'load-image' in loaders else None,

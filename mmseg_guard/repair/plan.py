@@ -121,7 +121,7 @@ def count_changes(plan: Plan, target: Target, options: Options) -> dict[str, Cha
                 changes.masks += bool(changed)
                 changes.pixels += changed
                 changes.total_pixels += facts.width * facts.height
-                changes.geo_tagged += bool(conversions) and facts.storage.geo
+                changes.geo_tagged += bool(facts.storage.geo and conversions and convert_values(facts, conversions))
     return found
 
 

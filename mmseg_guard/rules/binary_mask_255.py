@@ -50,7 +50,7 @@ def _stores_white(cohort: Cohort) -> bool:
 
 @check(MaskPool, 'foreground stored as 255', rank=40)
 def find_white_foreground(pool: MaskPool) -> Iterator[Finding]:
-    if pool.contract.num_classes != 2 or any(stage.operation == 'reduce' for stage in pool.path.stages):
+    if pool.contract.num_classes > 2 or any(stage.operation == 'reduce' for stage in pool.path.stages):
         return
     usable = [cohort for cohort in pool.labelled if set(cohort.labels) <= {0, 1, 255} and _stores_white(cohort)]
     void_is_used = bool(_holding(pool.labelled, 1) & _holding(pool.labelled, 255))
@@ -59,7 +59,8 @@ def find_white_foreground(pool: MaskPool) -> Iterator[Finding]:
     for survey in pool.surveys:
         own = [cohort for cohort in usable if cohort.source is survey.source]
         white, ones = len(_holding(own, 255)), len(_holding(own, 1))
-        if white and not (ones and void_is_used):
+        # Where the files hold no 255, a custom step filled it in.
+        if white and not (ones and void_is_used) and 255 in (survey.predicted_labels or [255]):
             enough = white >= max(ones, 1 + bool(ones)) and (survey.complete or white >= _ENOUGH_SAMPLED)
             (proven if enough and not void_is_used else likely).extend(own)
     if proven or likely:

@@ -8,7 +8,7 @@ the second leaves ids up to 33 in a 19-class model: an illegal memory access, of
 ## How it is told
 
 By content, not by name. The model has 19 classes, the masks hold only ids up to 33 and several above 18, and either
-the class names are Cityscapes' or the pixels are shared as in street scenes.
+the class names are Cityscapes', the pixels are shared as in street scenes, or the ids fit the official table.
 
 ## How to fix it
 
@@ -53,7 +53,10 @@ def find_raw_ids(pool: MaskPool) -> Iterator[Finding]:
     total = sum(pixels.values())
     named = contract.class_names[:3] == ('road', 'sidewalk', 'building')
     street = sum(pixels[raw] for raw in _COMMON_RAW_IDS) > total / 2
-    if sum(illegal.values()) < total / 100 or not (named or street or (len(pixels) > 30 and 33 in pixels)):
+    used = len(set(RAW_IDS) & set(pixels))
+    # Nearly all of the table's ids, or the table's gaps: a dataset with 25 classes of its own shows neither.
+    fits_table = used >= 17 or (len(illegal) >= 3 and used == sum(raw >= RAW_IDS[0] for raw in pixels))
+    if sum(illegal.values()) < total / 100 or not (named or street or fits_table):
         return
     void = 255 if contract.ignore_index is None else contract.ignore_index
     step = {
@@ -71,6 +74,6 @@ def find_raw_ids(pool: MaskPool) -> Iterator[Finding]:
         found=f'ids up to {max(pixels)} and no 255: {shares_text(pixels)}',
         expected=expected_text(contract),
         effect=CRASH,
-        fix=add_step_fix(pool, sources, step, 'apply the official Cityscapes table', safe=named or street),
+        fix=add_step_fix(pool, sources, step, 'apply the official Cityscapes table', safe=True),
     )
     yield about_masks(finding, pool, cohorts, lambda cohort: cohort.stored_as(illegal), all_files=True)

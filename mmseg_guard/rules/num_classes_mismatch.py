@@ -79,7 +79,16 @@ def find_disagreeing_counts(run: Run) -> Iterator[Finding]:
         wanted_key, wanted = max(lengths.items(), key=lambda item: item[1])
         wrong = {key: value for key, value in counts.items() if value < wanted}
         wrong_lists = {}
-    if wrong or wrong_lists:
+    if listed and wanted == 1:
+        yield Finding(
+            CODE,
+            ERROR,
+            'the class list has one name, and leaves out the background',
+            f"list two classes in {wanted_key}: ('background', {(listed[0].class_names or ('',))[0]!r})",
+            config_keys=(wanted_key,),
+            effect='the metric counts labels 0 and 1 as one class, so the score means nothing',
+        )
+    elif wrong or wrong_lists:
         yield _finding(run, wanted_key, wanted, wrong, wrong_lists, listed[0] if listed else None)
     if not listed and setup.sources:
         raise Unknown('the heads were compared with each other only, since no dataset has a class list')
@@ -97,8 +106,8 @@ def _finding(
     edits = _edits(setup, list(wrong), wanted)
     lines = [f'set {listing(edit.key for edit in edits)} to {wanted}'] if wrong else []
     fix = Fix(f'set num_classes={wanted}', True, edits) if wrong else None
-    if listed and (beyond or wanted == 1):
-        lines, fix = [extend + (f': the masks hold id {max(beyond)}' if beyond else '')], None
+    if listed and beyond:
+        lines, fix = [f'{extend}: the masks hold id {max(beyond)}'], None
     elif listed and model_count != wanted and not any(model_count <= label < wanted for label in run.labels(TRAIN)):
         lines.append(f'if instead the class list is wrong, {extend}')
     if wrong_lists:

@@ -9,7 +9,8 @@ file", or "'NoneType' object has no attribute 'squeeze'".
 
 Every mask is decoded in full. Of an image only the header is read, so an image that is cut off further on is not
 found. A mask of more than 2^30 pixels (32,768 x 32,768) is refused from its header. A valid file that the configured
-decoder cannot open, such as a float64 TIFF under Pillow, is reported too.
+decoder cannot open, such as a float64 TIFF under Pillow, is reported too, and a mask past Pillow's own, lower limit
+is a warning.
 
 ## How to fix it
 
@@ -24,7 +25,7 @@ from typing import Iterator
 from mmseg_guard.catalog import check
 from mmseg_guard.edits import Conversion, Fix, SetValue
 from mmseg_guard.facts.pairing import has_image_extension
-from mmseg_guard.findings import ERROR, Finding
+from mmseg_guard.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules._masks import about_masks, rewrite_fix, sources_of
 from mmseg_guard.survey import MaskPool, SourceSurvey
 from mmseg_guard.wording import listing
@@ -60,6 +61,26 @@ def find_unreadable_files(survey: SourceSurvey) -> Iterator[Finding]:
         if found:
             files = tuple(path for path, _ in found)
             yield Finding(CODE, ERROR, message, advice, files, found=found[0][1].detail, effect=_EFFECT)
+
+
+@check(SourceSurvey, 'that files can be read', rank=6)
+def find_masks_past_pillows_limit(survey: SourceSurvey) -> Iterator[Finding]:
+    source, (width, height) = survey.source, max(survey.sizes, key=lambda size: size[0] * size[1], default=(0, 0))
+    if (
+        source.pillow_limit
+        and source.path.decoder == 'pillow'
+        and not source.unknown
+        and width * height > source.pillow_limit
+    ):
+        yield Finding(
+            CODE,
+            WARNING,
+            "a mask is past Pillow's own size limit",
+            f"cut the data into tiles, or set {source.decoder_key} to 'cv2'",
+            config_keys=(source.decoder_key,),
+            found=f'{width:,} x {height:,} pixels, and Pillow opens {source.pillow_limit:,}',
+            effect='a DecompressionBombError, unless your script raises PIL.Image.MAX_IMAGE_PIXELS',
+        )
 
 
 @check(MaskPool, 'that the decoder reads the masks', rank=5)

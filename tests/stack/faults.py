@@ -284,6 +284,13 @@ def png_images_under_the_default_suffix(project):
     project.images('.png')
 
 
+@fault('empty-dataset', 'ann_file' if LINE else 'split', 'safe', before_hooks=True)
+def split_file_saved_as_utf16(project):
+    mend = split_file_with_bom_and_blank_line(project)
+    (project.root / 'data/train.txt').write_bytes('0\r\n1\r\n2\r\n3\r\n'.encode('utf-16'))
+    return mend
+
+
 @fault('empty-dataset', 'img_path' if LINE else 'img_dir', before_hooks=True)
 def misspelt_folder(project):
     key = f'{TRAIN}.data_prefix.img_path' if LINE else f'{TRAIN}.img_dir'
@@ -373,6 +380,14 @@ def heads_smaller_than_the_class_list(project):
 def class_list_without_a_comma(project):
     project.class_list('crack', [[1, 2, 3]])
     return lambda: project.classes(NAMES)
+
+
+@fault('num-classes-mismatch', 'classes', when=not IS_OLD)
+def one_class_name_for_a_one_channel_head(project):
+    project.classes(('crack',))
+    project.masks(disc)
+    project.heads(threshold=0.5, loss_decode=dict(type='CrossEntropyLoss', use_sigmoid=True))
+    return lambda: project.class_list(('background', 'crack'))
 
 
 @fault('num-classes-mismatch', 'METAINFO', when=LINE == 1)

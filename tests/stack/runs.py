@@ -20,7 +20,9 @@ from tests.support import child_environment
 TOOLS = Path(importlib.util.find_spec('mmseg').origin).parent / '.mim' / 'tools'
 
 _forks = multiprocessing.get_context('forkserver')
-_forks.set_forkserver_preload(['mmseg.apis', 'mmseg.datasets', 'mmseg.models', 'torch._dynamo', 'jinja2', 'click'])
+_forks.set_forkserver_preload(
+    ['mmseg.apis', 'mmseg.datasets', 'mmseg.models', 'torch._dynamo', 'matplotlib.figure', 'yapf', 'jinja2', 'click']
+)
 
 
 class Finished(NamedTuple):
@@ -30,11 +32,16 @@ class Finished(NamedTuple):
 
 def _remember_formatted_configs():
     """A run has yapf format the same config five times, which takes longer than its training."""
-    module = sys.modules.get('mmengine.config.config') or sys.modules['mmcv.utils.config']
-    format_code, formatted = module.FormatCode, {}
-    module.FormatCode = lambda text, **style: formatted.get(text) or formatted.setdefault(
-        text, format_code(text, **style)
-    )
+    from yapf.yapflib import yapf_api
+
+    format_code, formatted = yapf_api.FormatCode, {}
+
+    def remembering(text, **style):
+        return formatted.get(text) or formatted.setdefault(text, format_code(text, **style))
+
+    for name in ('yapf.yapflib.yapf_api', 'mmengine.config.config', 'mmcv.utils.config'):
+        if name in sys.modules:
+            sys.modules[name].FormatCode = remembering
 
 
 def _child(script, arguments, cwd, environment, log):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmseg_guard.demo.data import write_datasets
 from tests.stack.faults import COLORS, geotiff_no_data, jpeg_masks, looked_up, white_foreground
-from tests.stack.project import IS_OLD, LINE, TRAIN, VAL, disc, stripes
+from tests.stack.project import IS_OLD, IS_ONEDL, LINE, TRAIN, VAL, disc, stripes
 from tests.stack.runs import TOOLS, run_script
 from tests.support import REPO, guard
 
@@ -249,7 +249,7 @@ def test_masks_behind_a_storage_backend_are_read_and_repaired(project):
     assert "backend='bucket'" not in (project.root / 'fixed/config.py').read_text()
 
 
-@pytest.mark.skipif(IS_OLD, reason='the example configs are for current releases')
+@pytest.mark.skipif(IS_OLD or IS_ONEDL, reason='the examples are for current releases; tests/install runs it on onedl')
 def test_the_demo_tells_the_whole_story(tmp_path):
     finished = guard('demo', cwd=tmp_path)
     assert finished.returncode == 0, finished.stdout + finished.stderr

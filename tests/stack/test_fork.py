@@ -9,15 +9,16 @@ from tests.stack.runs import run_script
 
 pytestmark = [pytest.mark.halting, pytest.mark.skipif(VERSION != (0, 11), reason='this is for mmseg 0.11')]
 
-# That release has no CPU training: its model must stay put, and mmcv's CPU scatter adds an axis.
+# That release has no CPU training: its model must stay put, and mmcv's CPU scatter is broken.
 TRAIN = """
 import mmcv, torch
-from mmcv.parallel import _functions
+from mmcv.parallel import MMDataParallel, _functions
 from mmseg.apis import set_random_seed, train_segmentor
 from mmseg.datasets import build_dataset
 from mmseg.models import build_segmentor
 torch.nn.Module.cuda = lambda self, device=None: self
 _functions.Scatter.forward = staticmethod(lambda devices, batch: tuple(batch) if isinstance(batch, list) else (batch,))
+MMDataParallel.train_step = lambda self, *inputs: self.module.train_step(*self.scatter(inputs, {}, [-1])[0][0])
 config = mmcv.Config.fromfile('my_config.py')
 config.gpu_ids, config.seed = [0], 0
 set_random_seed(0)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from mmseg_guard.findings import Report
+from mmseg_guard.integrations.read_model import read_built_heads
 from tests.stack.faults import COLORS, looked_up
 from tests.stack.project import IS_OLD, IS_ONEDL, LINE, SIDE, TRAIN, disc, stripes, with_stray
 from tests.stack.runs import TOOLS, run_script
@@ -175,6 +177,23 @@ def test_a_valid_run_is_bit_identical_and_its_checkpoint_needs_no_guard(project)
     assert not (project.root / 'plain/mmseg_guard').exists()
     assert list(plain) == list(guarded)
     assert all(torch.equal(plain[name], guarded[name]) for name in plain)
+
+
+@pytest.mark.skipif(LINE == 0, reason='depth heads came with 1.x')
+def test_a_built_depth_model_is_left_alone():
+    from mmseg.models.decode_heads import VPDDepthHead
+
+    model, report = torch.nn.Module(), Report()
+    model.decode_head = VPDDepthHead(in_channels=[16] * 4, embed_dim=4, feature_dim=16, num_deconv_filters=(4, 4, 4))
+    assert read_built_heads(model, None, report)[0] == ()
+    assert report.skipped == ['labels, datasets and losses: the model has no head that takes a class map']
+
+
+def test_a_mask_past_pillows_own_limit_is_a_warning(project, monkeypatch):
+    monkeypatch.setattr('PIL.Image.MAX_IMAGE_PIXELS', SIDE * SIDE // 2)
+    assert project.check().findings == []
+    monkeypatch.setattr('PIL.Image.MAX_IMAGE_PIXELS', SIDE * SIDE // 2 - 1)
+    assert [(item.code, item.severity) for item in project.check().findings] == [('unreadable-file', 'warning')]
 
 
 def test_warn_lets_the_run_go_on(project):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.stack.project import LINE, stripes, with_stray
+from tests.stack.project import IS_ONEDL, LINE, stripes, with_stray
 from tests.stack.runs import TOOLS, free_port, run_script
 from tests.support import REPO, child_environment, run
 
@@ -110,6 +110,21 @@ def test_two_ranks_share_the_scan_and_pass(project):
     assert 'no error found in the config and 6 train and 2 val masks' in finished.stdout
     first, second = ((project.root / f'read_by_{rank}').read_text().split() for rank in (0, 1))
     assert (len(first), len(second), len({*first, *second})) == (4, 4, 8)
+
+
+@pytest.mark.skipif(LINE == 0 or IS_ONEDL, reason='slow, and the same code in every stack')
+def test_no_rank_times_out_while_another_scans(project):
+    project.plugin(
+        'import datetime, os, time, torch\nfrom mmseg_guard.facts import workers\nmeasure = workers.measure_file\n'
+        "torch.distributed.init_process_group('gloo', timeout=datetime.timedelta(seconds=15))\n"
+        'def slow(kind, path):\n'
+        '    time.sleep(18 * (path.endswith("train/1.png")))\n'
+        '    return measure(kind, path)\n'
+        'workers.measure_file = slow\n'
+    )
+    finished = ranks(project, REPO / 'tools/dist_train.sh')
+    assert finished.returncode == 0, finished.stdout
+    assert 'no error found in the config and 6 train and 2 val masks' in finished.stdout
 
 
 @pytest.mark.parametrize('scan', ['full', None])

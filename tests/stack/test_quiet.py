@@ -47,6 +47,21 @@ def own_transform_binarizes(project):
     project.transform('Divide', 'results[LABELS] = results[LABELS] // 255')
 
 
+@quiet('binary-mask-255')
+def own_transform_blanks_the_foreground_with_255(project):
+    project.binary()
+    project.masks(disc)
+    project.transform('Erase', 'results[LABELS][:28] = 255', keys=[TRAIN])
+
+
+@quiet('num-classes-mismatch', when=LINE == 1)
+def leftover_upper_case_classes_beside_a_real_list(project):
+    project.plugin(
+        'from mmseg.datasets import BaseSegDataset\n@DATASETS.register_module()\nclass Old(BaseSegDataset): CLASSES = [1]'
+    )
+    project.datasets(type='Old')
+
+
 @quiet('label-out-of-range')
 def own_loader_reads_npy(project):
     for index in range(6):

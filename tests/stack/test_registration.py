@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.stack.project import LINE, stripes, with_stray
-from tests.support import run
+from tests.support import codes, run
 
 BUILD = (
     'from mmengine.registry import HOOKS as ROOT_HOOKS\nfrom mmseg.registry import HOOKS, TRANSFORMS\n'
@@ -48,6 +48,7 @@ def test_a_pure_python_config_halts_and_is_fixed(project):
     assert clean.status == 0, clean.output
     project.save('ann/train/4.png', with_stray(stripes(3), 7))
     assert 'error[label-out-of-range]' in project.train(config='lazy.py').output
+    assert codes(project.check('lazy.py')) == ['label-out-of-range']
     fixed = project.command('fix', 'lazy.py', '--out', 'fixed', '--unsafe')
     assert fixed.status == 0, fixed.output
     trained = project.train(config='fixed/config.py')
