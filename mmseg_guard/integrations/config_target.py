@@ -13,15 +13,14 @@ from mmseg_guard.diagnose import Options, diagnose
 from mmseg_guard.edits import AddStep, Edit, RewriteMasks, SetValue, WriteSplit
 from mmseg_guard.findings import Report
 from mmseg_guard.integrations import evaluation
+from mmseg_guard.integrations.build_datasets import config_leaves, split_keys
 from mmseg_guard.integrations.components import is_list, type_name
 from mmseg_guard.integrations.config import (
-    config_leaves,
     config_module,
     load_config,
     mmseg_scope,
     read_config,
     silenced_codes,
-    split_keys,
 )
 from mmseg_guard.integrations.registration import mmseg_line
 from mmseg_guard.repair.config_text import config_text, overrides

@@ -57,7 +57,8 @@ def own_transform_blanks_the_foreground_with_255(project):
 @quiet('num-classes-mismatch', when=LINE == 1)
 def leftover_upper_case_classes_beside_a_real_list(project):
     project.plugin(
-        'from mmseg.datasets import BaseSegDataset\n@DATASETS.register_module()\nclass Old(BaseSegDataset): CLASSES = [1]'
+        'from mmseg.datasets import BaseSegDataset\n@DATASETS.register_module()\n'
+        'class Old(BaseSegDataset): CLASSES = [1]'
     )
     project.datasets(type='Old')
 
