@@ -20,7 +20,16 @@ setup(
     package_data={'mmseg_guard': ['py.typed'], 'mmseg_guard.render': ['templates/*']},
     zip_safe=False,
     # torch, mmcv, mmseg and OpenCV are never required: pip must not replace a user's build.
-    install_requires=['numpy>=1.16', 'Pillow>=7.0', 'click>=7.0', 'rich>=10.0', 'Jinja2>=2.10', 'tifffile>=2019.7.26'],
+    install_requires=[
+        'numpy>=1.16',
+        'Pillow>=7.0',
+        'click>=7.0',
+        'rich>=10.0',
+        'Jinja2>=2.10',
+        # Later releases ask for a later numpy, and pip would upgrade the user's to satisfy them.
+        'tifffile>=2019.7.26,<2026.4; python_version < "3.13"',
+        'tifffile>=2019.7.26,<2027; python_version >= "3.13"',
+    ],
     extras_require={
         'torch': ['torch'],
         'mmseg': ['mmsegmentation>=1.0', 'mmcv>=2.0,<2.2', 'ftfy', 'regex'],

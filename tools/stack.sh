@@ -3,11 +3,11 @@
 # Usage: tools/stack.sh NAME. Exit status 3 means that this machine lacks the tool to build that stack.
 set -euo pipefail
 
-name=${1:?usage: tools/stack.sh mmseg1|mmseg0|onedl|mmseg021|mmseg011|bare37|bare313|lint}
+name=${1:?usage: tools/stack.sh mmseg1|mmseg0|onedl|mmseg021|mmseg011|bare37|bare313|numpy1|lint}
 repo=$(cd "$(dirname "$0")/.." && pwd)
 prefix=${MMSEG_GUARD_STACKS:-$repo/.stacks}/$name
 python=$prefix/bin/python
-ours=(Pillow rich click Jinja2 tifffile pytest)
+ours=(Pillow rich click Jinja2 'tifffile<2027' pytest)
 
 conda_env() {
     local tool
@@ -69,6 +69,12 @@ stack_bare37() {
 stack_bare313() {
     conda_env python=3.13
     install numpy "${ours[@]}"
+}
+
+# The newest Python that numpy 1 supports, with none of our dependencies.
+stack_numpy1() {
+    conda_env python=3.12
+    install 'numpy<2'
 }
 
 stack_lint() {

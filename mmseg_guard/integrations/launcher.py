@@ -11,7 +11,7 @@ import sys
 from typing import Any, Callable, Iterator, Sequence
 
 from mmseg_guard.diagnose import Options
-from mmseg_guard.errors import CannotRun, GuardError
+from mmseg_guard.errors import CannotRun, GuardError, describe_error
 from mmseg_guard.integrations.config import (
     command_line_overrides,
     config_module,
@@ -22,6 +22,8 @@ from mmseg_guard.integrations.config import (
 from mmseg_guard.integrations.last_words import leave_last_words
 from mmseg_guard.integrations.registration import hook_class, mmseg_line
 from mmseg_guard.render.text import guard_error
+
+_DIES_BEFORE_HOOKS = ('empty-dataset', 'num-classes-mismatch', 'binary-head-misconfigured')
 
 
 def upstream_script(name: str) -> str:
@@ -94,14 +96,15 @@ class _Launch:
                 runner.register_hook(hook_class()())
         return call_hook(runner, stage, **keywords)
 
-    def explain_early_death(self) -> None:
+    def explain_early_death(self, cause: Exception) -> None:
         """Upstream dies of an empty dataset or a broken class list before any hook runs."""
         try:
             errors = diagnose_config(self.config, Options(limit=0), overrides=command_line_overrides()).errors
         except Exception:
             return
-        if errors:
-            error = guard_error(errors)
+        # Beside any other finding, the crash has a cause of its own, and keeps its traceback.
+        if any(item.code in _DIES_BEFORE_HOOKS for item in errors):
+            error = guard_error(errors, f'mmseg itself stopped with {describe_error(cause)}')
             leave_last_words(str(error))
             raise error from None
 
@@ -128,7 +131,7 @@ def train(arguments: Sequence[str]) -> None:
             raise
         except Exception as error:
             if not launch.guarded and launch.config is not None and not isinstance(error, GuardError):
-                launch.explain_early_death()
+                launch.explain_early_death(error)
             raise
     if not launch.guarded:
         print('mmseg-guard: this run was NOT checked, because its runner is of an unknown kind', file=sys.stderr)

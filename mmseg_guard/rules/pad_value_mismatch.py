@@ -30,6 +30,7 @@ import numpy as np
 from mmseg_guard.catalog import check
 from mmseg_guard.contract import TRAIN, Contract, Fill, Setup, Step
 from mmseg_guard.edits import Fix, SetValue
+from mmseg_guard.errors import Unknown
 from mmseg_guard.findings import ERROR, WARNING, Finding
 from mmseg_guard.labelpath import apply_stage
 from mmseg_guard.ops import Refused
@@ -124,3 +125,5 @@ def find_wrong_fills(run: Run) -> Iterator[Finding]:
         for index, step in enumerate(steps):
             findings = (_judge(setup, setup.contract(source), steps, index, fill) for fill in step.fills)
             yield from filter(None, findings)
+    if setup.preprocessor and setup.preprocessor.role == 'custom':
+        raise Unknown(f'those of the pipelines were checked, but {setup.preprocessor.name} pads in its own way')

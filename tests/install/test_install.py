@@ -44,3 +44,15 @@ def test_an_installed_copy_runs_the_demo(source, tmp_path, route):
     assert 'The foreground is learnt' in output
     assert (tmp_path / 'mmseg_guard_demo/configs/_base_/guard.py').exists()
     assert 'data:image' in (tmp_path / 'mmseg_guard_demo/work_dirs/halted/mmseg_guard/report.html').read_text('utf-8')
+
+
+def test_our_dependencies_do_not_upgrade_numpy_1(source):
+    built = run('bash', REPO / 'tools/stack.sh', 'numpy1', timeout=900)
+    if built.returncode == 3:
+        pytest.skip(built.stderr.strip())
+    assert built.returncode == 0, built.stderr
+    plan = succeed(built.stdout.strip(), '-m', 'pip', 'install', '--dry-run', source, PYTHONPATH='').rpartition(
+        'Would install'
+    )[2]
+    assert 'tifffile' in plan
+    assert 'numpy' not in plan

@@ -196,6 +196,16 @@ def test_a_mask_past_pillows_own_limit_is_a_warning(project, monkeypatch):
     assert [(item.code, item.severity) for item in project.check().findings] == [('unreadable-file', 'warning')]
 
 
+@pytest.mark.skipif(LINE == 0, reason='only 1.x has a preprocessor')
+def test_padding_by_a_custom_preprocessor_is_not_called_checked(project):
+    project.plugin(
+        'from mmseg.models import SegDataPreProcessor\n@MODELS.register_module()\nclass Own(SegDataPreProcessor):\n'
+        '    def forward(self, *arguments): return super().forward(*arguments)\n'
+    )
+    project.set('model.data_preprocessor.type', 'Own')
+    assert any('Own pads in its own way' in line for line in project.check().skipped)
+
+
 def test_warn_lets_the_run_go_on(project):
     project.hook(on_error='warn')
     project.binary()

@@ -53,6 +53,14 @@ def test_an_unedited_config_keeps_its_hooks_imports_and_flags(project):
     assert 'fix my_config.py --cfg-options model.auxiliary_head.num_classes=2 --out fixed' in bad.output
 
 
+def test_an_unrelated_crash_keeps_its_traceback(project):
+    project.pad_value(7)
+    project.set('model.backbone.type', 'Misspelt')
+    finished = project.command('train', project.write())
+    assert finished.status == 1
+    assert 'Misspelt is not in the' in finished.output.rpartition('Traceback')[2]
+
+
 def test_the_configs_own_guard_settings_win(project):
     project.hook(on_error='warn')
     project.set('model.auxiliary_head.num_classes', 5)
