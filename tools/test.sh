@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Build these stacks and run the tests on each, two at a time: tools/test.sh STACK...
+# Build these stacks and run their tests, two jobs at a time: tools/test.sh STACK...
 # A stack that this machine cannot build is left out and named. Where CI is set, that is a failure.
 set -u
 cd "$(dirname "$0")/.."
@@ -9,37 +9,51 @@ trap 'rm -rf "$logs"' EXIT
 export logs OMP_NUM_THREADS=1
 unset PYTHONDONTWRITEBYTECODE
 
-test_on() {
-    local python paths=(tests/core tests/stack)
-    # The browser and the wheel need only one interpreter.
-    [ "$1" = onedl ] && paths+=(tests/browser tests/install)
-    python=$(cat "$logs/$1.python")
-    echo "testing on $1"
-    "$python" -m pytest -q -p no:cacheprovider --basetemp "$logs/$1" "${paths[@]}" >"$logs/$1.log" 2>&1
-    echo $? >"$logs/$1.status"
-    printf '\n==== %s ====\n%s\n' "$1" "$(cat "$logs/$1.log")"
+# One line per job: the stack, the job's name, and pytest's arguments. Short jobs keep both cores busy.
+jobs_of() {
+    case $1 in
+        bare*) echo "$1 core tests/core" ;;
+        mmseg011) echo "$1 runs tests/stack" ;;
+        *)
+            echo "$1 runs tests/stack --ignore tests/stack/test_faults.py tests/core/test_packaging.py"
+            echo "$1 faults tests/stack/test_faults.py"
+            ;;
+    esac
+    # onedl needs only pip, so it carries what must run everywhere, once.
+    [ "$1" != onedl ] || echo "$1 core tests/core tests/browser tests/install"
 }
-export -f test_on
 
-built=() left_out=() failed=0
+run_job() {
+    local stack=$1 log=$logs/$1.$2
+    shift 2
+    "$(cat "$logs/$stack.python")" -m pytest -q -p no:cacheprovider --basetemp "$log.tmp" "$@" >"$log.log" 2>&1 ||
+        touch "$logs/failed"
+    printf '\n==== %s ====\n%s\n' "${log##*/}" "$(cat "$log.log")"
+}
+export -f run_job
+
+left_out=()
+: >"$logs/jobs"
 for stack in "$@"; do
     tools/stack.sh "$stack" >"$logs/$stack.python"
     case $? in
-        0) built+=("$stack") ;;
+        0) jobs_of "$stack" >>"$logs/jobs" ;;
         3) left_out+=("$stack") ;;
         *) echo "stack $stack could not be built" >&2; exit 1 ;;
     esac
 done
 
-printf '%s\n' ${built[@]+"${built[@]}"} | grep . | xargs -P 2 -n 1 bash -c 'test_on "$0"'
+if [ -s "$logs/jobs" ]; then
+    echo "running $(wc -l <"$logs/jobs") test jobs; each prints when it ends"
+    xargs -P 2 -L 1 bash -c 'run_job "$@"' job <"$logs/jobs" || touch "$logs/failed"
+fi
 
 echo
-for stack in ${built[@]+"${built[@]}"}; do
-    echo "$stack: $(tail -n 1 "$logs/$stack.log")"
-    [ "$(cat "$logs/$stack.status")" = 0 ] || failed=1
-done
+while read -r stack name _; do
+    echo "$stack $name: $(tail -n 1 "$logs/$stack.$name.log")"
+done <"$logs/jobs"
 if [ ${#left_out[@]} -gt 0 ]; then
     echo "left out, because conda, mamba and micromamba are all missing: ${left_out[*]}"
-    [ -z "${CI:-}" ] && [ ${#built[@]} -gt 0 ] || failed=1
+    [ -z "${CI:-}" ] && [ -s "$logs/jobs" ] || exit 1
 fi
-exit $failed
+[ ! -e "$logs/failed" ]

@@ -30,18 +30,11 @@ class Finished(NamedTuple):
     output: str
 
 
-def _remember_formatted_configs():
-    """A run has yapf format the same config five times, which takes longer than its training."""
-    from yapf.yapflib import yapf_api
-
-    format_code, formatted = yapf_api.FormatCode, {}
-
-    def remembering(text, **style):
-        return formatted.get(text) or formatted.setdefault(text, format_code(text, **style))
-
+def _leave_configs_unformatted():
+    """A run has yapf prettify its config five times, which takes longer than its training."""
     for name in ('yapf.yapflib.yapf_api', 'mmengine.config.config', 'mmcv.utils.config'):
         if name in sys.modules:
-            sys.modules[name].FormatCode = remembering
+            sys.modules[name].FormatCode = lambda text, **style: (text, False)
 
 
 def _child(script, arguments, cwd, environment, log):
@@ -56,7 +49,8 @@ def _child(script, arguments, cwd, environment, log):
     # mmcv 1.x rests for seconds between epochs.
     sleep = time.sleep
     time.sleep = lambda seconds: sleep(min(seconds, 0.01))
-    _remember_formatted_configs()
+    if not environment.get('FORMAT_CONFIGS'):
+        _leave_configs_unformatted()
     try:
         (runpy.run_path if script.endswith('.py') else runpy.run_module)(script, run_name='__main__')
     except Exception:

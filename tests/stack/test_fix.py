@@ -101,6 +101,8 @@ def test_colours_are_asked_for_and_never_guessed(project):
     table.write_text(text)
     assert project.fix('--colors', 'fixed/colors.csv').status == 0
     assert table.read_text() == text
+    # Colours as dict keys must get through the config's own dump.
+    assert project.train(config='fixed/config.py', FORMAT_CONFIGS='1').status == 0
     pixels = project.check('fixed/config.py').splits[0].pixels
     assert [pixels[label] for label in range(3)] == np.bincount(
         np.ravel([stripes(3, index) for index in range(6)])
