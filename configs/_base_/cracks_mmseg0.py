@@ -25,6 +25,8 @@ model = dict(
         concat_input=False,
         dropout_ratio=0,
         num_classes=2,
+        # With so few channels, plain ReLU goes dead on the foreground for some seeds.
+        act_cfg=dict(type='LeakyReLU', negative_slope=0.5),
         norm_cfg=dict(type='BN'),
     ),
     train_cfg=dict(),

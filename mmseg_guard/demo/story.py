@@ -79,7 +79,8 @@ def tell_story(folder: str) -> bool:
     output = _run(folder, 0, 'fix', 'cracks.py', '--out', 'fixed')
     print(output[output.index('fixed binary') :].rstrip())
     print('\n3. Train on the fixed config.')
-    log = _run(folder, 0, 'train', os.path.join('fixed', 'config.py'), '--work-dir', 'work_dirs/fixed')
+    seed = [] if mmseg_line() else ['--seed', '0']
+    log = _run(folder, 0, 'train', os.path.join('fixed', 'config.py'), '--work-dir', 'work_dirs/fixed', *seed)
     scores = [float(score) for score in re.findall(r'\|\s*crack\s*\|\s*([\d.]+|nan)', log)]
     print(*re.findall(r'mmseg_guard: .*', log), sep='\n')
     print('IoU of "crack" at each validation: ' + ', '.join(f'{score:.1f}' for score in scores))
