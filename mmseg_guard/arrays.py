@@ -45,14 +45,8 @@ def bad_values(labels: np.ndarray, contract: Contract) -> dict[float, int]:
     return {**found, float('nan'): bad.size - sum(found.values())} if sum(found.values()) < bad.size else found
 
 
-def inspect_labels(labels: np.ndarray, contract: Contract, source: str) -> Finding:
-    """The finding for labels that failed ``labels_pass``, for a caller that has no mmseg pipeline."""
-    present = np.unique(labels[labels == labels]).tolist()
-    return out_of_range(labels, contract, source, '', advice_without_config(present, contract))
-
-
-def out_of_range(labels: np.ndarray, contract: Contract, source: str, origin: str, advice: str) -> Finding:
-    """The finding for bad labels in memory, with their values, count and place."""
+def out_of_range(labels: np.ndarray, contract: Contract, source: str, origin: str = '', advice: str = '') -> Finding:
+    """The finding for labels in memory that failed ``labels_pass``, with their values, count and place."""
     found = bad_values(labels, contract)
     plane = (
         labels.reshape(labels.shape[-2:]) if labels.ndim > 2 and labels.size == np.prod(labels.shape[-2:]) else labels
@@ -62,7 +56,7 @@ def out_of_range(labels: np.ndarray, contract: Contract, source: str, origin: st
         'label-out-of-range',
         ERROR,
         OUT_OF_RANGE,
-        advice,
+        advice or advice_without_config(np.unique(labels[labels == labels]).tolist(), contract),
         files=(source,) if source else (),
         found=listing((f'{value_text(value)} ({count(number, unit)})' for value, number in found.items()), 6),
         place=describe_place(invalid_pixels(plane, contract.num_classes, contract.ignore_index)),

@@ -93,6 +93,9 @@ class LabelPath:
     decoder: str = 'pillow'
     stages: tuple[Stage, ...] = ()
 
+    def has(self, operation: str) -> bool:
+        return any(stage.operation == operation for stage in self.stages)
+
 
 class Pair(NamedTuple):
     mask: str

@@ -14,7 +14,7 @@ from mmseg_guard.facts.locate import locate
 from mmseg_guard.facts.measure import MaskFacts
 from mmseg_guard.facts.pairing import explain_empty, explain_missing
 from mmseg_guard.facts.scan import Measured, ScanRequest, scan_files
-from mmseg_guard.findings import ERROR, SEVERITIES, Example, Finding, Report, SplitSummary
+from mmseg_guard.findings import ERROR, Example, Finding, Report, SplitSummary, urgency
 from mmseg_guard.labelpath import convert_facts
 from mmseg_guard.rules._sizes import loader_rotates
 from mmseg_guard.sampling import observe_pipeline, spread
@@ -160,7 +160,7 @@ def _summaries(surveys: Sequence[SourceSurvey]) -> list[SplitSummary]:
 
 def _merged(first: Finding, second: Finding) -> Finding:
     """The same cause, met in two datasets."""
-    first, second = sorted((first, second), key=lambda finding: SEVERITIES.index(finding.severity))
+    first, second = sorted((first, second), key=urgency)
     fix = first.fix or second.fix
     if first.fix and second.fix:
         edits = first.fix.edits + tuple(edit for edit in second.fix.edits if edit not in first.fix.edits)
@@ -204,5 +204,5 @@ def finish(report: Report, ignore: Sequence[str], fix_command: str = '') -> Repo
     for code in ignore:
         report.note_skipped(code, 'silenced on request')
     completed = (_completed(finding, fix_command) for finding in causes.values())
-    report.findings = sorted(completed, key=lambda finding: SEVERITIES.index(finding.severity))
+    report.findings = sorted(completed, key=urgency)
     return report

@@ -73,6 +73,11 @@ class Finding:
         }
 
 
+def urgency(finding: Finding) -> int:
+    """A sort key that puts errors first."""
+    return SEVERITIES.index(finding.severity)
+
+
 @dataclass(frozen=True)
 class SplitSummary:
     """How the pixels of one split are shared among the labels that the loss or the metric will see."""

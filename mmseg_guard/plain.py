@@ -6,7 +6,7 @@ import collections
 from typing import Any, Callable
 
 from mmseg_guard.arguments import require_int
-from mmseg_guard.arrays import as_array, inspect_labels, labels_pass
+from mmseg_guard.arrays import as_array, labels_pass, out_of_range
 from mmseg_guard.contract import Contract
 from mmseg_guard.render.text import guard_error
 
@@ -31,7 +31,7 @@ def _contract(num_classes: int, ignore_index: int | None) -> Contract:
 def _check(labels: Any, contract: Contract, name_source: Callable[[], str]) -> None:
     array = as_array(labels)
     if not labels_pass(array, contract):
-        raise guard_error([inspect_labels(array, contract, name_source())])
+        raise guard_error([out_of_range(array, contract, name_source())])
 
 
 def check_labels(labels: Any, num_classes: int, ignore_index: int | None, source: object = None) -> None:

@@ -29,7 +29,6 @@ class Cohort:
         self.labels: collections.Counter[int] = collections.Counter()
         self.label_of: dict[Value, int] = {}
         self.wrapped: dict[Value, int] = {}
-        self.color_of: dict[Value, tuple[int, ...]] = {}
         self.runs = 0
         self.pairs: list[Pair] = []
         self._bit_of: dict[Value, int] = {}
@@ -53,7 +52,6 @@ class Cohort:
             if value in self._bit_of:
                 self.label_of[value] = label
         self.wrapped.update(item for item in fate.wrapped if item[0] in self._bit_of)
-        self.color_of.update(zip(facts.values, facts.colors))
         self.runs += facts.runs
         self.pairs.append(pair)
         self._holdings.append(holding)
@@ -125,7 +123,7 @@ class SourceSurvey:
             self.sizes.add(size)
             self.add_labels(pair, mask, self.source.path)
             # Whether a turned TIFF is honoured depends on the decoder's version, so its sizes prove nothing.
-            comparable = isinstance(image, ImageFacts) and mask.storage.orientation < 5
+            comparable = mask.storage.orientation < 5
             if comparable and isinstance(image, ImageFacts) and (image[1:3] != size or image.orientation > 1):
                 self.misfits.append(Misfit(pair, size, image))
 

@@ -1,40 +1,14 @@
-# mmseg 1.x: a tiny U-Net that trains on a CPU in seconds, on the data that `mmseg-guard demo` generates.
+# mmseg 1.x: training on the data that `mmseg-guard demo` generates.
 # The masks are 0/255, so on its own this config learns nothing.
+_base_ = ['tiny_unet.py']
+
 default_scope = 'mmseg'
 crop_size = (64, 64)
 
 model = dict(
-    type='EncoderDecoder',
     data_preprocessor=dict(
         type='SegDataPreProcessor', mean=[128] * 3, std=[64] * 3, size=crop_size, test_cfg=dict(size_divisor=2)
     ),
-    backbone=dict(
-        type='UNet',
-        base_channels=16,
-        num_stages=2,
-        strides=(1, 1),
-        enc_num_convs=(1, 1),
-        dec_num_convs=(1,),
-        downsamples=(True,),
-        enc_dilations=(1, 1),
-        dec_dilations=(1,),
-        norm_cfg=dict(type='BN'),
-    ),
-    decode_head=dict(
-        type='FCNHead',
-        in_channels=16,
-        in_index=1,
-        channels=16,
-        num_convs=1,
-        concat_input=False,
-        dropout_ratio=0,
-        num_classes=2,
-        # With so few channels, plain ReLU goes dead on the foreground for some seeds.
-        act_cfg=dict(type='LeakyReLU', negative_slope=0.5),
-        norm_cfg=dict(type='BN'),
-    ),
-    train_cfg=dict(),
-    test_cfg=dict(mode='whole'),
 )
 
 dataset = dict(type='BaseSegDataset', data_root='data/cracks', metainfo=dict(classes=('background', 'crack')))

@@ -117,6 +117,11 @@ def open_with_pillow(stream: BinaryIO, head: bytes) -> Image.Image:
     return image
 
 
+def format_name(image: Image.Image) -> str:
+    """Pillow calls a JPEG with a second picture in it, as phones write them, MPO."""
+    return 'JPEG' if image.format == 'MPO' else str(image.format)
+
+
 def read_mask(source: str | bytes) -> StoredMask:
     """Decode a path or a file's bytes. Raises ``Unreadable``."""
     with open_image_file(source) as (stream, head):
@@ -136,7 +141,7 @@ def read_mask(source: str | bytes) -> StoredMask:
                 pixels = pixels if pixels[..., :3].any() else _low_bytes(stream, head, pixels)
                 if head[25] == _PNG_GREY_ALPHA:
                     mode, pixels = 'LA', pixels[..., 2:]
-        name = 'JPEG' if image.format == 'MPO' else str(image.format)
+        name = format_name(image)
         lossy = name == 'JPEG' or (name == 'WEBP' and _webp_is_lossy(stream))
         storage = Storage(name, mode, bits, _channels(pixels), lossy)
         return StoredMask(pixels, storage, _palette_of(image))

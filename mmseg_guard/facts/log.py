@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, Iterable, Iterator
 
 from mmseg_guard.facts.log_crash import Crash, find_crashes
+from mmseg_guard.facts.text import UTF16_MARKS
 
 CHUNK_BYTES = 1 << 20
 # Of a longer log the start (environment and config) and the end (the crash) are kept.
@@ -98,7 +99,7 @@ def _facts(chunks: Iterable[bytes], middle_dropped: bool = False) -> LogFacts:
 def _decoded(stream: BinaryIO) -> Iterator[str]:
     data = stream.read(CHUNK_BYTES)
     # PowerShell redirects to UTF-16. Without a mark it still reads well enough, once its zero bytes are dropped.
-    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    marked = data.startswith(UTF16_MARKS)
     decoder = codecs.getincrementaldecoder('utf-16' if marked else 'utf-8')('replace')
     while data:
         yield decoder.decode(data)

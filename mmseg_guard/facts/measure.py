@@ -13,6 +13,7 @@ from mmseg_guard.facts.decode import (
     Storage,
     StoredMask,
     Unreadable,
+    format_name,
     is_tiff,
     open_image_file,
     open_with_pillow,
@@ -85,8 +86,7 @@ def _read_header(source: str | bytes) -> ImageFacts:
                 turned = int(tags[ORIENTATION_TAG].value) if ORIENTATION_TAG in tags else 1
                 return ImageFacts('TIFF', int(page.imagewidth), int(page.imagelength), turned)
         image = open_with_pillow(stream, head)
-        name = 'JPEG' if image.format == 'MPO' else str(image.format)
-        return ImageFacts(name, image.width, image.height, _orientation(image.info.get('exif')))
+        return ImageFacts(format_name(image), image.width, image.height, _orientation(image.info.get('exif')))
 
 
 def _orientation(exif_bytes: bytes | None) -> int:
@@ -193,9 +193,9 @@ def _commonest(counts: np.ndarray) -> np.ndarray:
     return present if len(present) <= MAX_VALUES else np.argsort(-counts, kind='stable')[:MAX_VALUES]
 
 
-def measure_array(labels: np.ndarray, storage: Storage | None = None) -> MaskFacts:
+def measure_array(labels: np.ndarray) -> MaskFacts:
     """Facts about labels held in memory, as if they were a lossless file."""
     pixels = labels.astype(np.uint8) if labels.dtype == bool else np.atleast_2d(labels)
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
     plain = Storage('array', 'L' if channels == 1 else 'bands', pixels.dtype.itemsize * 8, channels)
-    return measure_mask(StoredMask(pixels, storage or plain))
+    return measure_mask(StoredMask(pixels, plain))

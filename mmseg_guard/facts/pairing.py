@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from mmseg_guard.contract import Layout, Pair
+from mmseg_guard.facts.text import UTF16_MARKS, decode_text
 
 IMAGE_EXTENSIONS = frozenset(
     '.png .bmp .gif .jpg .jpeg .jpe .jfif .webp .tif .tiff .pgm .ppm .pbm .tga .jp2'.split()  # noqa: SIM905
@@ -100,14 +101,11 @@ def _read_split(layout: Layout) -> Hints | None:
             content = stream.read()
     except OSError:
         return None
-    utf16 = content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    faults = ['is saved as UTF-16'] if utf16 else []
+    text, is_unicode = decode_text(content)
+    faults = ['is saved as UTF-16'] if content.startswith(UTF16_MARKS) else []
     if content.startswith(codecs.BOM_UTF8):
         faults.append('starts with a byte order mark (BOM)')
-    try:
-        text = content.decode('utf-16' if utf16 else 'utf-8-sig')
-    except UnicodeDecodeError:
-        text = content.decode('cp1252', 'replace')
+    if not is_unicode:
         faults.append('is not saved as UTF-8')
     lines = [line.strip() for line in text.splitlines()]
     names = [line for line in lines if line]

@@ -10,7 +10,6 @@ import io
 import os
 import sys
 import traceback
-import warnings
 from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.contract import Setup
@@ -91,10 +90,9 @@ def fix_command(config: Any, overrides: Sequence[str] = ()) -> str:
 
 
 @contextlib.contextmanager
-def mmseg_scope(config: Any) -> Iterator[None]:
+def _mmseg_scope(config: Any) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(borrowed_randomness(0))
-        warnings.simplefilter('ignore')
         if mmseg_line():
             from mmengine.registry import DefaultScope
 
@@ -105,7 +103,7 @@ def mmseg_scope(config: Any) -> Iterator[None]:
 def read_config(config: Any, report: Report, data: bool = True, overrides: Sequence[str] = ()) -> Setup:
     if not isinstance(config.get('model'), Mapping):
         raise CannotRun('the config has no model, so there is no class count to check against')
-    with mmseg_scope(config):
+    with _mmseg_scope(config):
         model = Component('model', config['model'])
         heads = read_heads(model, report)
         splits = split_keys(config) if heads else {}
@@ -116,11 +114,18 @@ def read_config(config: Any, report: Report, data: bool = True, overrides: Seque
     return Setup(mmseg_line(), heads, tuple(sources), preprocessor, fix_command(config, overrides))
 
 
-def silenced_codes(config: Any) -> tuple[str, ...]:
+def _silenced_codes(config: Any) -> tuple[str, ...]:
     """What the config's own hook ignores, so that `check` and the hook agree."""
     hooks = [*(config.get('custom_hooks') or ()), *(config.get('log_config') or {}).get('hooks', ())]
     listed = [hook.get('ignore') or () for hook in hooks if type_name(hook) == 'SegGuardHook']
     return tuple(code for codes in listed for code in ([codes] if isinstance(codes, str) else codes))
+
+
+def judge_config(config: Any, setup: Setup, options: Options, report: Report) -> Report:
+    """Run the rules on what ``read_config`` read from ``config``."""
+    options = dataclasses.replace(options, ignore=options.ignore + _silenced_codes(config))
+    with _mmseg_scope(config):
+        return diagnose(setup, options, report)
 
 
 def diagnose_config(config: Any, options: Options, data: bool = True, overrides: Sequence[str] = ()) -> Report:
@@ -129,10 +134,7 @@ def diagnose_config(config: Any, options: Options, data: bool = True, overrides:
     if isinstance(config, (str, os.PathLike)):
         config = load_config(os.fspath(config), overrides, None if data else report)
     require_mmseg()
-    options = dataclasses.replace(options, ignore=tuple(dict.fromkeys(options.ignore + silenced_codes(config))))
-    setup = read_config(config, report, data, overrides)
-    with mmseg_scope(config):
-        return diagnose(setup, options, report)
+    return judge_config(config, read_config(config, report, data, overrides), options, report)
 
 
 def check_config(config: Any, data: bool = True) -> Report:

@@ -9,19 +9,13 @@ import tempfile
 from typing import Any, Mapping, Sequence
 
 from mmseg_guard.contract import TEST, TRAIN, Setup
-from mmseg_guard.diagnose import Options, diagnose
+from mmseg_guard.diagnose import Options
 from mmseg_guard.edits import AddStep, Edit, RewriteMasks, SetValue, WriteSplit
 from mmseg_guard.findings import Report
 from mmseg_guard.integrations import evaluation
 from mmseg_guard.integrations.build_datasets import config_leaves, split_keys
 from mmseg_guard.integrations.components import is_list, type_name
-from mmseg_guard.integrations.config import (
-    config_module,
-    load_config,
-    mmseg_scope,
-    read_config,
-    silenced_codes,
-)
+from mmseg_guard.integrations.config import config_module, judge_config, load_config, read_config
 from mmseg_guard.integrations.registration import mmseg_line
 from mmseg_guard.repair.config_text import config_text, overrides
 from mmseg_guard.repair.masks import Rewrite
@@ -90,9 +84,7 @@ class ConfigTarget(Target):
     def _judge(self, config: Any, options: Options) -> tuple[Setup, Report]:
         report = Report()
         setup = dataclasses.replace(read_config(config, report), fix_command=self._command)
-        with mmseg_scope(config):
-            options = dataclasses.replace(options, ignore=options.ignore + silenced_codes(config))
-            return setup, diagnose(setup, options, report)
+        return setup, judge_config(config, setup, options, report)
 
     def _set(self, key: str, value: Any) -> None:
         holder = key.rpartition('.')[0]

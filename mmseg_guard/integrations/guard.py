@@ -76,13 +76,16 @@ class Guard:
         self._bad_batches, self._bad_losses = Throttle(), Throttle()
         self._last_failure: BaseException | None = None
 
+    def _note_failure(self, what: str, error: Exception) -> None:
+        self._report.note_skipped(what, f'mmseg_guard failed ({describe_error(error)})')
+        self._logger.warning(printable(f'mmseg_guard: not checked: {what}: {describe_error(error)}'))
+
     @contextlib.contextmanager
     def _never_fatal(self, what: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self._report.note_skipped(what, f'mmseg_guard failed ({describe_error(error)})')
-            self._logger.warning(printable(f'mmseg_guard: not checked: {what}: {describe_error(error)}'))
+            self._note_failure(what, error)
 
     def start(self, model: Any, read_run: Callable[[Report], RunFacts]) -> RunFacts | None:
         report, settings, facts = self._report, self._settings, None
@@ -157,8 +160,7 @@ class Guard:
         except Exception as error:
             self._checker = None
             self._report.checked.remove(_BATCHES)
-            with self._never_fatal(_BATCHES):
-                raise error
+            self._note_failure(_BATCHES, error)
             self._record([])
             return
         self._record(findings)

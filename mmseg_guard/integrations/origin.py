@@ -20,7 +20,6 @@ from mmseg_guard.integrations.callers import calling_pipeline
 from mmseg_guard.integrations.read_pipeline import label_path, pipeline_parts, read_step
 from mmseg_guard.integrations.samples import Results, is_legacy, pair_of, restarted
 from mmseg_guard.integrations.tracing import Tracer, as_plane, borrowed_randomness, labels_in
-from mmseg_guard.rules._strays import advice_without_config
 from mmseg_guard.wording import listing
 
 _ATTEMPTS = 300
@@ -80,7 +79,6 @@ def _unexplained(labels: np.ndarray, contract: Contract, mask: str, origin: str,
             origin=origin,
             effect='a shape error in the loss or the metric',
         )
-    advice = advice or advice_without_config(np.unique(labels[labels == labels]).tolist(), contract)
     return out_of_range(labels, contract, mask, origin, advice)
 
 

@@ -12,7 +12,7 @@ from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
 import jinja2
 
-from mmseg_guard.findings import ERROR, SEVERITIES, WARNING, Example, Finding, Report, SplitSummary
+from mmseg_guard.findings import ERROR, WARNING, Example, Report, SplitSummary, urgency
 from mmseg_guard.render.colours import MARK, css, label_colour
 from mmseg_guard.render.pictures import draw_example, draw_overlay
 from mmseg_guard.render.text import printable, verdict
@@ -84,7 +84,7 @@ def render_html(report: Report, title: str = '') -> str:
     templates = _templates()
     parts: Any = templates.get_template('parts.html').module
     budget = _Budget(PAGE_BUDGET)
-    findings = sorted(report.findings, key=_urgency)
+    findings = sorted(report.findings, key=urgency)
     diagnoses = budget.first_of(map(parts.diagnosis, findings), _FINDINGS_BUDGET)
     charts = budget.first_of((parts.chart(split, _shares(split)) for split in report.splits), _SPLITS_BUDGET)
     checked = budget.first_of(map(parts.item, report.checked), _COVERAGE_BUDGET)
@@ -105,10 +105,6 @@ def render_html(report: Report, title: str = '') -> str:
         skipped=skipped,
         version=__version__,
     )
-
-
-def _urgency(finding: Finding) -> int:
-    return SEVERITIES.index(finding.severity)
 
 
 def _in_turn(cards: list[_Card], examples_of: Callable[[Any], Sequence[Example]]) -> list[tuple[_Card, Example]]:

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from mmseg_guard.facts.decode import Unreadable, is_tiff, open_image_file, open_with_pillow
+from mmseg_guard.facts.decode import ORIENTATION_TAG, Unreadable, is_tiff, open_image_file, open_with_pillow
 from mmseg_guard.render.sampling import fit
 
 # 8,192 x 8,192, or 256 MB once decoded. A thumbnail is not worth more memory than that.
 MAX_DECODED_PIXELS = 2**26
-_ORIENTATION_TAG = 274
 # Pillow 9.1 moved its constants into enums.
 _RESAMPLING: Any = getattr(Image, 'Resampling', Image)
 # For each EXIF orientation: swap the axes, then reverse the rows, then reverse the columns.
@@ -65,7 +64,7 @@ def read_photo(path: str, side: int) -> Photo:
 
 def _orientation(image: Image.Image) -> int:
     try:
-        return int(image.getexif().get(_ORIENTATION_TAG, 1))
+        return int(image.getexif().get(ORIENTATION_TAG, 1))
     except Exception:
         # Cameras write broken EXIF blocks beside sound pixels.
         return 1

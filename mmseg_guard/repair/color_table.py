@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import json
 import re
 from typing import Any, Iterator, NamedTuple, Sequence
 
 from mmseg_guard.errors import CannotRun
+from mmseg_guard.facts.text import decode_text
 from mmseg_guard.wording import listing
 
 _UNLABELLED = ('void', 'ignore', 'ignored', 'unlabelled', 'unlabeled')
@@ -162,12 +162,7 @@ def read_color_table(path: str, class_names: Sequence[str] = ()) -> tuple[tuple[
             content = stream.read()
         if content.startswith((b'PK\x03\x04', b'\xd0\xcf\x11\xe0')):
             raise ValueError('it is a spreadsheet; save it as CSV')
-        try:
-            text = content.decode(
-                'utf-16' if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else 'utf-8-sig'
-            )
-        except UnicodeDecodeError:
-            text = content.decode('cp1252', 'replace')
+        text, _ = decode_text(content)
         return tuple(_table(_entries(text), class_names).items())
     except (OSError, ValueError, csv.Error) as error:
         raise CannotRun(f'the colour table {path} cannot be used: {error}') from error

@@ -14,6 +14,7 @@ from mmseg_guard.edits import Conversion
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.facts.decode import Unreadable, read_mask
 from mmseg_guard.labelpath import convert_mask
+from mmseg_guard.repair.output import MASKS
 
 
 class Rewrite(NamedTuple):
@@ -39,8 +40,8 @@ def plan_rewrites(sources: Sequence[Source], conversions: dict[str, list[Convers
         if not steps:
             continue
         bare = not layout.keys
-        taken = sum(name.startswith(f'masks/{source.split}') for name in folders.values())
-        fresh = 'masks' if bare else f'masks/{source.split}{f"_{taken + 1}" if taken else ""}'
+        taken = sum(name.startswith(f'{MASKS}/{source.split}') for name in folders.values())
+        fresh = MASKS if bare else f'{MASKS}/{source.split}{f"_{taken + 1}" if taken else ""}'
         folder = folders.setdefault(repr((os.path.abspath(layout.mask_folder), steps)), fresh)
         # Where the class fixes the suffix, the name stays. Every decoder goes by content.
         renames = bare or 'mask_suffix' in layout.keys

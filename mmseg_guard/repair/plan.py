@@ -78,7 +78,9 @@ def make_plan(target: Target, options: Options, unsafe: bool) -> Plan:
     setup, report = target.diagnose(options)
     plan, tried = Plan(setup, setup, report), []
     for _ in range(_MOST_ROUNDS):
-        due = [item for item in report.findings if item.fix and (item.fix.safe or unsafe) and item.fix not in tried]
+        due = [
+            item for item in plan.outlook.findings if item.fix and (item.fix.safe or unsafe) and item.fix not in tried
+        ]
         # Settings go first, since they change what the labels should be. Then one cause at a time.
         due = [item for item in due if not _touches_labels(item)] or due[:1]
         if not due:
@@ -91,8 +93,7 @@ def make_plan(target: Target, options: Options, unsafe: bool) -> Plan:
             if not asked:
                 target.apply(edits)
                 plan.applied.append(item)
-        plan.after, report = target.diagnose(options)
-        plan.outlook = report
+        plan.after, plan.outlook = target.diagnose(options)
     return plan
 
 

@@ -13,7 +13,7 @@ from mmseg_guard.errors import CannotRun
 from mmseg_guard.findings import Finding, Report
 from mmseg_guard.repair.color_table import blank_table, read_color_table
 from mmseg_guard.repair.masks import Rewrite, plan_rewrites, repaired_png
-from mmseg_guard.repair.output import COLOR_TABLE, CONFIG, OutputFolder, is_inside
+from mmseg_guard.repair.output import COLOR_TABLE, CONFIG, MASKS, OutputFolder, is_inside
 from mmseg_guard.repair.plan import Changes, Plan, Target, count_changes, make_plan
 from mmseg_guard.version import __version__
 
@@ -73,7 +73,7 @@ def _carry_out(
         content = repaired_png(path, rewrite)
         if content is not None:
             out.write(name, content)
-            outcome.masks = out / 'masks'
+            outcome.masks = out / MASKS
     if plan.colors_to_ask:
         outcome.table_to_fill = out / COLOR_TABLE
         if not os.path.exists(outcome.table_to_fill):

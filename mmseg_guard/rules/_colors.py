@@ -8,10 +8,9 @@ from mmseg_guard.survey import MaskPool
 
 def known_colors(pool: MaskPool, source: Source) -> dict[tuple[int, ...], int]:
     """The id to store for each colour, from the user's table or else the dataset's palette."""
-    operations = [stage.operation for stage in source.path.stages]
     table = dict(pool.color_table)
     # With a class subset the palette is in the new order, not in that of the stored ids.
-    if not table and 'remap' not in operations and len(set(source.palette)) == len(source.palette):
+    if not table and not source.path.has('remap') and len(set(source.palette)) == len(source.palette):
         table = {color: index for index, color in enumerate(source.palette)}
-    shift = 'reduce' in operations
+    shift = source.path.has('reduce')
     return {color: index + (shift and index != 255) for color, index in table.items()}

@@ -95,7 +95,7 @@ def add_step_advice(pool: MaskPool, sources: Sequence[Source], step: str) -> str
     """Where ``step`` goes, for the user's mmseg line."""
     source = sources[0]
     earlier = [item.name for item in source.label_steps if item.stage and item.name != 'LabelCheck']
-    if any(survey.opaque for survey in pool.surveys):
+    if not _predicted(pool):
         earlier = [item.name for item in source.steps if item.role == 'custom']
     after = f'add {step} after {earlier[-1] if earlier else "LoadAnnotations"}'
     if pool.setup.line is None:

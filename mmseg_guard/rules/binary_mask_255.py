@@ -50,7 +50,7 @@ def _stores_white(cohort: Cohort) -> bool:
 
 @check(MaskPool, 'foreground stored as 255', rank=40)
 def find_white_foreground(pool: MaskPool) -> Iterator[Finding]:
-    if pool.contract.num_classes > 2 or any(stage.operation == 'reduce' for stage in pool.path.stages):
+    if pool.contract.num_classes > 2 or pool.path.has('reduce'):
         return
     usable = [cohort for cohort in pool.labelled if set(cohort.labels) <= {0, 1, 255} and _stores_white(cohort)]
     void_is_used = bool(_holding(pool.labelled, 1) & _holding(pool.labelled, 255))

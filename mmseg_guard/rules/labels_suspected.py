@@ -37,9 +37,9 @@ from mmseg_guard.catalog import check
 from mmseg_guard.facts.log import LogFacts
 from mmseg_guard.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules._cuda import KNOWN_MESSAGES, LABELS_VERIFIED, crash_text, stray_accesses, was_blocking
+from mmseg_guard.rules._strays import OUT_OF_RANGE
 
 CODE = 'labels-suspected'
-_OUT_OF_RANGE = 'a label is neither a class nor the ignore value'
 _CHANNELS = 'the masks likely have colour channels, where the loss needs one class id per pixel'
 _SIZE = 'a mask likely differs in size from its image, or has colour channels'
 _LOSS_FILES = ('cross_entropy_loss.py', 'ohem_pixel_sampler.py', 'ohem_cross_entropy_loss.py')
@@ -47,9 +47,9 @@ _METRIC_FILES = ('intersect_and_union', 'accuracy.py')
 _SHAPE = r'\[[\d, ]{1,40}\]'
 # The message, what follows it, what it means, and words of which the log must hold one if the message is a common one.
 _MESSAGES: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
-    ('t >= 0 && t < n_classes', '', _OUT_OF_RANGE, ()),
-    ('cur_target >= 0 && cur_target < n_classes', '', _OUT_OF_RANGE, ()),
-    ('Class values must be ', '(?:smaller than num_classes|non-negative)', _OUT_OF_RANGE, ()),
+    ('t >= 0 && t < n_classes', '', OUT_OF_RANGE, ()),
+    ('cur_target >= 0 && cur_target < n_classes', '', OUT_OF_RANGE, ()),
+    ('Class values must be ', '(?:smaller than num_classes|non-negative)', OUT_OF_RANGE, ()),
     ('its label must have at most 2 classes', '', 'a head with one output channel met a label above 1', ()),
     (
         'only batches of spatial targets supported (3D tensors)',
@@ -68,7 +68,7 @@ _MESSAGES: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
     ('size mismatch (got input: ', _SHAPE + ' ?, target: ' + _SHAPE, _SIZE, ()),
     ('The shape of the mask ', _SHAPE + r' at index \d does not match', _SIZE, _METRIC_FILES),
     ('too many indices for tensor of dimension 2', '', _CHANNELS, _METRIC_FILES),
-    ('index ', r'-?\d{1,6} is out of bounds for dimension \d with size \d{1,6}', _OUT_OF_RANGE, _LOSS_FILES),
+    ('index ', r'-?\d{1,6} is out of bounds for dimension \d with size \d{1,6}', OUT_OF_RANGE, _LOSS_FILES),
 )
 _WAITING_LINES = (
     (r'accuracy\.py|\baccuracy[ (]', 'accuracy'),

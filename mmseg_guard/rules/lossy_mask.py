@@ -55,7 +55,7 @@ def _is_grey(cohort: Cohort) -> bool:
 
 @check(MaskPool, 'lossy mask formats', rank=10)
 def find_lossy_masks(pool: MaskPool) -> Iterator[Finding]:
-    cleaned = any(stage.operation == 'binarize' for stage in pool.path.stages)
+    cleaned = pool.path.has('binarize')
     cohorts = [c for c in pool.cohorts if c.storage.lossy and not (cleaned and c.state == 'labels')]
     if not cohorts:
         return

@@ -46,7 +46,7 @@ def _flags(sources: list[Source]) -> dict[str, bool]:
 
 
 def _takes_effect(source: Source) -> bool:
-    return any(stage.operation == 'reduce' for stage in source.path.stages)
+    return source.path.has('reduce')
 
 
 def _set_all(setup: Setup, sources: list[Source], wanted: bool, safe: bool) -> tuple[str, Fix | None]:
@@ -104,7 +104,7 @@ def find_disagreeing_flags(run: Run) -> Iterator[Finding]:
 def find_reduction_before_binarizing(run: Run) -> Iterator[Finding]:
     setup = run.setup
     sources = [source for source in setup.sources if _takes_effect(source)]
-    binarizing = [s for s in sources if any(stage.operation == 'binarize' for stage in s.path.stages)]
+    binarizing = [s for s in sources if s.path.has('binarize')]
     if binarizing:
         advice, fix = _set_all(setup, list(setup.sources), False, safe=True)
         yield Finding(
