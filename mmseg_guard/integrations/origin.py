@@ -121,7 +121,8 @@ def _trace(
     mixes = any(step.name == 'RandomMosaic' for step in source.steps)
     if source.bypasses_pipeline or (maker and (maker.role == 'load-labels' or maker.stage)):
         found = _file_findings(setup, source, [pair], ignore)
-        return found or [_unexplained(labels, contract, pair.mask, f'the stored file, as {maker or "it is"} loads it')]
+        origin = f'the stored file, as {maker or "the dataset"} loads it'
+        return found or [_unexplained(labels, contract, pair.mask, origin)]
     if mixes and not source.unknown:
         # The sample names one of four files, and the bad one may be any in the dataset.
         found = _file_findings(setup, source, source.pairs or [pair], ignore)

@@ -103,6 +103,20 @@ def test_validation_batches_are_checked(project):
     assert halted(project, 'label-out-of-range')['files'] == ['data/ann/val/1.png']
 
 
+@pytest.mark.skipif(LINE == 1, reason='only 0.x evaluation bypasses the pipeline')
+def test_a_clean_validation_file_that_loads_badly_points_at_the_dataset(project):
+    project.hook(scan=None)
+    project.plugin(
+        "loader = TRANSFORMS.get('LoadAnnotations')\noriginal = loader.__call__\n"
+        'def edited(self, results):\n'
+        '    original(self, results)\n'
+        "    results[LABELS][0, 0] = 9 * results['seg_prefix'].endswith('val')\n"
+        '    return results\n'
+        'loader.__call__ = edited\n'
+    )
+    assert halted(project, 'label-out-of-range')['origin'] == 'the stored file, as the dataset loads it'
+
+
 def test_a_limited_scan_says_what_it_left_out(project):
     project.hook(scan=2)
     assert project.train().status == 0
