@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import os
 import runpy
@@ -63,6 +64,16 @@ def _start_gloo(setup_env: Callable[..., Any], runner: Any, env_cfg: Any) -> Non
     setup_env(runner, env_cfg)
 
 
+def _stop_gloo() -> None:
+    """A gloo thread that is still freeing a tensor when Python exits aborts the process, after a good run."""
+    import torch.distributed
+
+    if torch.distributed.is_initialized():
+        # The model goes first. As the group's last holder it would wait for those threads while holding the GIL.
+        gc.collect()
+        torch.distributed.destroy_process_group()
+
+
 def _wrap_on_cpu(wrap_model: Callable[..., Any], runner: Any, wrapper: Any, model: Any) -> Any:
     from mmengine.model import revert_sync_batchnorm
 
@@ -117,10 +128,11 @@ def train(arguments: Sequence[str]) -> None:
     script, launch, line = upstream_script('train.py'), _Launch(), mmseg_line()
     runners = importlib.import_module('mmengine.runner' if line else 'mmcv.runner')
     runner_class = runners.Runner if line else runners.BaseRunner
+    cpu_rank = line and 'RANK' in os.environ and not torch.cuda.is_available()
     with contextlib.ExitStack() as patches:
         patches.enter_context(_around(config_module().Config, 'fromfile', launch.load_config))
         patches.enter_context(_around(runner_class, 'call_hook', launch.call_hook))
-        if line and 'RANK' in os.environ and not torch.cuda.is_available():
+        if cpu_rank:
             patches.enter_context(_around(runner_class, 'setup_env', _start_gloo))
             patches.enter_context(_around(runner_class, 'wrap_model', _wrap_on_cpu))
         patches.callback(setattr, sys, 'argv', sys.argv)
@@ -133,5 +145,7 @@ def train(arguments: Sequence[str]) -> None:
             if not launch.guarded and launch.config is not None and not isinstance(error, GuardError):
                 launch.explain_early_death(error)
             raise
+    if cpu_rank:
+        _stop_gloo()
     if not launch.guarded:
         print('mmseg-guard: this run was NOT checked, because its runner is of an unknown kind', file=sys.stderr)

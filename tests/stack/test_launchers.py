@@ -10,6 +10,16 @@ from tests.stack.project import IS_ONEDL, LINE, stripes, with_stray
 from tests.stack.runs import TOOLS, free_port, run_script
 from tests.support import REPO, child_environment, run
 
+# A gloo thread that outlives Python now and then aborts a good run.
+SAY_IF_GLOO_ENDED = """
+import atexit, pathlib, torch
+@atexit.register
+def look():
+    threads = [path.read_text() for path in pathlib.Path('/proc/self/task').glob('*/comm')]
+    if not torch.distributed.is_initialized() and 'gloo' not in ''.join(threads):
+        print('gloo has ended')
+"""
+
 
 def ranks(project, script, *flags):
     return subprocess.run(
@@ -111,6 +121,7 @@ def test_two_ranks_share_the_scan_and_pass(project):
     )
     if LINE:
         project.heads(norm_cfg=dict(type='SyncBN'))
+        project.plugin(SAY_IF_GLOO_ENDED)
     else:
         use_shim(project)
     finished = ranks(project, REPO / 'tools/dist_train.sh')
@@ -118,6 +129,7 @@ def test_two_ranks_share_the_scan_and_pass(project):
     assert 'no error found in the config and 6 train and 2 val masks' in finished.stdout
     first, second = ((project.root / f'read_by_{rank}').read_text().split() for rank in (0, 1))
     assert (len(first), len(second), len({*first, *second})) == (4, 4, 8)
+    assert finished.stdout.count('gloo has ended') == 2 * LINE
 
 
 @pytest.mark.skipif(LINE == 0 or IS_ONEDL, reason='slow, and the same code in every stack')
