@@ -9,18 +9,18 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from mmseg_guard import registration as _registration
 from mmseg_guard.errors import GuardError
-from mmseg_guard.openmmlab import registration as _registration
 from mmseg_guard.version import __version__
 
 if TYPE_CHECKING:
-    from mmseg_guard.openmmlab.check import check_config
-    from mmseg_guard.openmmlab.transforms import BinarizeMask, LabelCheck, RemapLabels, SafePad
-    from mmseg_guard.openmmlab.v1.hook import SegGuardHook
-    from mmseg_guard.openmmlab.v1.losses import IgnoreAwareCrossEntropyLoss  # noqa: F401
+    from mmseg_guard.check import check_config
+    from mmseg_guard.guard.v1 import SegGuardHook
+    from mmseg_guard.openmmlab.losses_v1 import IgnoreAwareCrossEntropyLoss  # noqa: F401
     from mmseg_guard.pytorch.cuda_errors import explain_cuda_errors
     from mmseg_guard.pytorch.datasets import GuardedDataset, check_labels
     from mmseg_guard.pytorch.environment import check_environment
+    from mmseg_guard.transforms import BinarizeMask, LabelCheck, RemapLabels, SafePad
 
 __all__ = [
     'BinarizeMask',
@@ -38,13 +38,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    'BinarizeMask': 'openmmlab.transforms',
+    'BinarizeMask': 'transforms',
     'GuardedDataset': 'pytorch.datasets',
-    'IgnoreAwareCrossEntropyLoss': 'openmmlab.v1.losses',
-    'LabelCheck': 'openmmlab.transforms',
-    'RemapLabels': 'openmmlab.transforms',
-    'SafePad': 'openmmlab.transforms',
-    'check_config': 'openmmlab.check',
+    'IgnoreAwareCrossEntropyLoss': 'openmmlab.losses_v1',
+    'LabelCheck': 'transforms',
+    'RemapLabels': 'transforms',
+    'SafePad': 'transforms',
+    'check_config': 'check',
     'check_environment': 'pytorch.environment',
     'check_labels': 'pytorch.datasets',
     'explain_cuda_errors': 'pytorch.cuda_errors',
@@ -53,7 +53,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == 'SegGuardHook':
-        return _registration.hook_class()
+        return importlib.import_module(f'{__name__}.hook').hook_class()
     if name in _HOMES:
         return getattr(importlib.import_module(f'{__name__}.{_HOMES[name]}'), name)
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')

@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any, Sequence
 
 if TYPE_CHECKING:
-    from mmseg_guard.spec.findings import Finding
+    from mmseg_guard.core.findings import Finding
 
 
 class GuardError(RuntimeError):

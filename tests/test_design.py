@@ -8,32 +8,35 @@ import sys
 
 import pytest
 
+from mmseg_guard.core.framework import Framework
 from mmseg_guard.rules.catalog import rules
-from mmseg_guard.spec.framework import Framework
 from tests.harness.support import REPO, SNAPSHOTS, run
 
 PACKAGE = REPO / 'mmseg_guard'
 # A module may import from its own layer and from those above it in this list.
 LAYERS = [
-    'version errors common spec',
+    'version errors common core',
     'labels',
     'data system',
-    'exports',
-    'rules',
+    'rules relabel',
     'checks render',
-    'repair',
     'pytorch',
-    'openmmlab',
-    'demo',
+    'openmmlab guard rehearsal check transforms hook registration',
+    'launcher doctor fix',
+    'init',
+    'scan demo',
     'cli __init__ __main__',
 ]
 LAYER_OF = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 # The only packages of ours that may import each framework.
 IMPORTERS = {
-    'torch': {'pytorch', 'openmmlab'},
-    **{name: {'openmmlab'} for name in ('mmcv', 'mmengine', 'mmseg', 'albumentations')},
+    'torch': {'pytorch', 'openmmlab', 'guard', 'rehearsal', 'launcher', 'doctor'},
+    **{
+        name: {'openmmlab', 'guard', 'rehearsal', 'launcher', 'fix'}
+        for name in ('mmcv', 'mmengine', 'mmseg', 'albumentations')
+    },
     # Only when a file needs the run's own decoder.
-    'cv2': {'data', 'openmmlab'},
+    'cv2': {'data', 'openmmlab', 'rehearsal'},
 }
 FILE_ACCESS = {'os', 'io', 'pathlib', 'shutil', 'subprocess', 'PIL', 'tifffile'}
 
@@ -127,7 +130,7 @@ def test_findings_are_worded_only_in_rules():
         for name, tree in _sources().items()
         if any(isinstance(node, ast.Call) and getattr(node.func, 'id', '') == 'Finding' for node in ast.walk(tree))
     ]
-    assert makers and all(name.startswith('rules/') for name in makers), makers
+    assert makers and all(name.startswith(('rules/', 'relabel/')) for name in makers), makers
 
 
 def test_frames_are_inspected_in_one_place():

@@ -19,11 +19,11 @@ from mmengine import Config, init_default_scope
 from mmengine.dataset import Compose
 
 from mmseg_guard import LabelCheck, SegGuardHook
+from mmseg_guard.core.model import Head
+from mmseg_guard.core.run import RunSpec
+from mmseg_guard.guard.guard import Guard
+from mmseg_guard.guard.settings import Settings
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.runtime.guard import Guard
-from mmseg_guard.openmmlab.runtime.settings import Settings
-from mmseg_guard.spec.model import Head
-from mmseg_guard.spec.run import RunSpec
 
 NUM_CLASSES, SAMPLES, ROUNDS = 19, 16, 5
 

@@ -21,10 +21,10 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from mmseg_guard.check import diagnose_config
 from mmseg_guard.checks.options import Options
+from mmseg_guard.core.findings import Finding
 from mmseg_guard.labels.turns import Turn
-from mmseg_guard.openmmlab.check import diagnose_config
-from mmseg_guard.spec.findings import Finding
 
 BASE = Path(mmseg.__file__).parent / '.mim/configs/pspnet/pspnet_r50-d8_4xb4-80k_ade20k-512x512.py'
 CODES = ('image-channels', 'image-range', 'non-finite-image', 'mask-misaligned', 'split-overlap', 'unused-files')

@@ -16,12 +16,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import mmseg
 from generated_data import generate_data
 
+from mmseg_guard.check import diagnose_config, rehearse_config
 from mmseg_guard.checks.options import Options
+from mmseg_guard.core.report import Report, Skip
 from mmseg_guard.errors import CannotRun, describe_error
-from mmseg_guard.openmmlab.check import diagnose_config, rehearse_config
 from mmseg_guard.openmmlab.config import load_config
-from mmseg_guard.openmmlab.rehearsal.budget import Budget
-from mmseg_guard.spec.report import Report, Skip
+from mmseg_guard.rehearsal.budget import Budget
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIGS = Path(mmseg.__file__).parent / '.mim' / 'configs'

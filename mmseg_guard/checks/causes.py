@@ -9,13 +9,13 @@ from __future__ import annotations
 import dataclasses
 from typing import Sequence
 
+from mmseg_guard.core.edits import Fix
+from mmseg_guard.core.findings import ERROR, Finding, urgency
+from mmseg_guard.core.report import Report, SkipKind
 from mmseg_guard.data.locate import locate
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.catalog import ANY_ERROR, checks_for, run_check
 from mmseg_guard.rules.remedies import command_help
-from mmseg_guard.spec.edits import Fix
-from mmseg_guard.spec.findings import ERROR, Finding, urgency
-from mmseg_guard.spec.report import Report, SkipKind
 
 
 def judge_pool(pool: MaskPool, report: Report, ignore: Sequence[str]) -> None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.dialect import dialect_of
+from mmseg_guard.core.failed_run import FailedRun
+from mmseg_guard.core.failure import Failure
+from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.rules.catalog import rules
 from mmseg_guard.rules.failure_table import entries, failure_finding
 from mmseg_guard.rules.failures.run_fails import unexplained
-from mmseg_guard.spec.config_tree import ConfigTree
-from mmseg_guard.spec.dialect import dialect_of
-from mmseg_guard.spec.failed_run import FailedRun
-from mmseg_guard.spec.failure import Failure
-from mmseg_guard.spec.findings import Finding
-from mmseg_guard.spec.report import Report
 
 
 def explain_failure(failure: Failure, config: Any = None, report: Report | None = None) -> Finding:

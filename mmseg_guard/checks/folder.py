@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
+from mmseg_guard.checks.init_command import init_command
 from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.run import diagnose
 from mmseg_guard.common.wording import command_line, count, listing, short_path
+from mmseg_guard.core.dataset import DatasetSpec, Layout, Pair, Split
+from mmseg_guard.core.framework import Framework
+from mmseg_guard.core.model import Head
+from mmseg_guard.core.pipeline import LabelOp, LabelPath, OpKind
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
+from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data.folder import Listing, list_folder
 from mmseg_guard.data.measure import measure_file
 from mmseg_guard.data.polygon_files import first_polygons, polygons_near
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.exports.next_command import init_command
-from mmseg_guard.spec.dataset import DatasetSpec, Layout, Pair, Split
-from mmseg_guard.spec.framework import Framework
-from mmseg_guard.spec.model import Head
-from mmseg_guard.spec.pipeline import LabelOp, LabelPath, OpKind
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
-from mmseg_guard.spec.stored import MaskFacts
 
 FOLDER = 'the folder'
 _MOST_MASK_VALUES = 100

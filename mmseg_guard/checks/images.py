@@ -12,6 +12,11 @@ from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.sampling import spread
 from mmseg_guard.common.isolation import in_child
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec
+from mmseg_guard.core.images import ModelInput, Stage
+from mmseg_guard.core.pipeline import Role
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.checkpoint import Checkpoint, ClassLists, read_class_names
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.decoders import image_decoder
@@ -25,11 +30,6 @@ from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.data.unused import find_unused, lists_its_folders
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import run_checks
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec
-from mmseg_guard.spec.images import ModelInput, Stage
-from mmseg_guard.spec.pipeline import Role
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
 
 # A sample of larger images is smaller in proportion, so that it takes no longer.
 _USUAL_PIXELS, _FEWEST_DECODED = 2048 * 1024, 4

@@ -7,13 +7,13 @@ from typing import BinaryIO
 
 from mmseg_guard.checks.causes import without_symptoms
 from mmseg_guard.checks.failures import explain_failure
+from mmseg_guard.core.failure import Stage
+from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS, is_aftermath
 from mmseg_guard.rules.logged import logged_halt
-from mmseg_guard.spec.failure import Stage
-from mmseg_guard.spec.findings import Finding
-from mmseg_guard.spec.report import Report
 from mmseg_guard.system.log import CHUNK_BYTES, HEAD_CHUNKS, TAIL_CHUNKS, LogFacts, read_log
 from mmseg_guard.system.log_config import find_config
 from mmseg_guard.system.tracebacks import find_failures

@@ -5,15 +5,15 @@ from __future__ import annotations
 from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.sampling import observe_pipeline, spread
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.dataset import TEST, DatasetSpec
+from mmseg_guard.core.pipeline import Role
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.decoders import image_decoder, mask_decoder
 from mmseg_guard.data.pairing import explain_empty, explain_missing
 from mmseg_guard.data.scan import ScanRequest
 from mmseg_guard.data.stats import DatasetStats
-from mmseg_guard.spec.dataset import TEST, DatasetSpec
-from mmseg_guard.spec.pipeline import Role
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
 
 
 def measure_dataset(spec: RunSpec, dataset: DatasetSpec, options: Options, report: Report) -> DatasetStats | None:

@@ -7,15 +7,15 @@ import enum
 from typing import Collection, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.model import Contract, Head
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.own_code import ABOUT_THE_LOSS, not_proven, right_in_training
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.findings import ERROR, Finding
-from mmseg_guard.spec.model import Contract, Head
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
 
 
 class AtTheLoss(enum.Enum):

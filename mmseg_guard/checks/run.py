@@ -12,14 +12,14 @@ from mmseg_guard.checks.measure import measure_dataset
 from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.own_code import weigh_errors, with_heads_matched
 from mmseg_guard.checks.summary import summarize_splits
+from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.run_stats import MaskPool, MeasuredRun
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.rules.catalog import Needs, run_checks
 from mmseg_guard.rules.data.labels_unchecked import read_no_label
-from mmseg_guard.spec.dataset import DatasetSpec
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
 
 
 def diagnose(spec: RunSpec, options: Options, report: Report | None = None) -> Report:

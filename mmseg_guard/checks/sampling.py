@@ -7,16 +7,16 @@ from typing import Collection, NamedTuple
 
 from mmseg_guard.common.isolation import in_child
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import DatasetSpec, Pair
+from mmseg_guard.core.pipeline import LabelPath, Role
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.measure import measure_array
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown, describe_error
 from mmseg_guard.labels.predict import MaskState
-from mmseg_guard.spec.dataset import DatasetSpec, Pair
-from mmseg_guard.spec.pipeline import LabelPath, Role
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.stored import MaskFacts
 
 _EVENLY_SPREAD = 8
 _PER_GROUP = 64

@@ -10,17 +10,17 @@ from typing import Iterator, Sequence
 
 from mmseg_guard.checks.sampling import spread
 from mmseg_guard.common.wording import count, percent
+from mmseg_guard.core.dataset import TRAIN, Pair, Split
+from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.findings import Example
+from mmseg_guard.core.model import LossKind
+from mmseg_guard.core.run import RunSpec
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.data.census import Census
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.predict import MaskState
 from mmseg_guard.rules.remedies import settings_text
-from mmseg_guard.spec.dataset import TRAIN, Pair, Split
-from mmseg_guard.spec.edits import SetValue
-from mmseg_guard.spec.findings import Example
-from mmseg_guard.spec.model import LossKind
-from mmseg_guard.spec.run import RunSpec
-from mmseg_guard.spec.summary import SplitSummary
 
 _SAMPLES_DRAWN, _HOLDERS_DRAWN = 24, 3
 # Cityscapes and ADE20K are trained without weights, and their commonest class has several hundred times the rarest's.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.rules.catalog import checks_for
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
 from mmseg_guard.system.environment import EnvFacts
 
 

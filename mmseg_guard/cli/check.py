@@ -14,8 +14,8 @@ from mmseg_guard.cli.options import (
     scanning_options,
 )
 from mmseg_guard.cli.output import deliver_report, format_option, html_option
-from mmseg_guard.openmmlab.rehearsal.budget import Budget
-from mmseg_guard.spec.report import SkipKind
+from mmseg_guard.core.report import SkipKind
+from mmseg_guard.rehearsal.budget import Budget
 
 
 @click.command(cls=TakesOverrides)
@@ -58,7 +58,7 @@ def check(
     no_cache: bool,
 ) -> int:
     """Check CONFIG and its data, then rehearse the run on the CPU. It needs no GPU and no weights."""
-    from mmseg_guard.openmmlab.check import diagnose_config
+    from mmseg_guard.check import diagnose_config
 
     options = scan_options(ignore, jobs, no_cache)
     if deep:

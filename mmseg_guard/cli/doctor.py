@@ -20,7 +20,7 @@ _NEXT_STEPS = (
 def doctor(log: str | None, output_format: str) -> int:
     """Diagnose this machine, or the saved log or bug report LOG (- for standard input)."""
     if log is None:
-        from mmseg_guard.pytorch.machine import diagnose_machine
+        from mmseg_guard.doctor.machine import diagnose_machine
 
         import_from_working_folder()
         return print_report(diagnose_machine(), output_format)

@@ -13,10 +13,10 @@ from mmseg_guard.common.wording import command_line
 from mmseg_guard.errors import CannotRun
 
 if TYPE_CHECKING:
-    from mmseg_guard.repair.plan import Request
-    from mmseg_guard.repair.run import Outcome
-    from mmseg_guard.repair.target import Target
-    from mmseg_guard.spec.answers import Answers
+    from mmseg_guard.core.answers import Answers
+    from mmseg_guard.fix.plan import Request
+    from mmseg_guard.fix.run import Outcome
+    from mmseg_guard.fix.target import Target
 
 _ANSWER_OPTIONS = (
     click.option('--dry-run', is_flag=True, help='Show the plan and what each stored value means, and write nothing.'),
@@ -51,7 +51,7 @@ def answer_options(command: Callable[..., Any]) -> Any:
 
 
 def answers_of(maps: Sequence[str], num_classes: int | None, reduce_zero: bool | None) -> Answers:
-    from mmseg_guard.spec.answers import Answers, parse_map
+    from mmseg_guard.core.answers import Answers, parse_map
 
     try:
         return Answers(parse_map(maps), num_classes=num_classes, reduce_zero=reduce_zero)
@@ -66,7 +66,7 @@ def own_command() -> str:
 
 def print_outcome(outcome: Outcome, request: Request, output_format: str, train_flags: Sequence[str] = ()) -> int:
     """Returns the exit status."""
-    from mmseg_guard.repair.story import story
+    from mmseg_guard.fix.story import story
 
     text = story(outcome, request, own_command(), train_flags)
     if output_format == 'json':
@@ -110,9 +110,9 @@ def fix(
 ) -> int:
     """Write a repaired copy of CONFIG, and of its masks if need be, and check it. The originals are never touched."""
     from mmseg_guard.checks.folder import MaskFolder
-    from mmseg_guard.repair.folder_target import FolderTarget
-    from mmseg_guard.repair.plan import Request
-    from mmseg_guard.repair.run import repair
+    from mmseg_guard.fix.folder_target import FolderTarget
+    from mmseg_guard.fix.plan import Request
+    from mmseg_guard.fix.run import repair
 
     # For a folder, the class count says what is expected. It is not yet an answer to a finding.
     request = Request(
@@ -125,7 +125,7 @@ def fix(
             folder = MaskFolder(masks, num_classes, images, ignore_index, bool(reduce_zero), suffix)
             target = FolderTarget(folder, own_command())
         elif config and not (masks or images or suffix or ignore_index != 255):
-            from mmseg_guard.openmmlab.config_target import ConfigTarget
+            from mmseg_guard.fix.config_target import ConfigTarget
             from mmseg_guard.openmmlab.user_modules import import_flags
 
             target, train_flags = ConfigTarget(config, overrides, own_command()), import_flags()

@@ -29,11 +29,11 @@ from mmseg_guard.render.text import printable
 @scanning_options
 def init(data: str, out: str, output_format: str, **flags: Any) -> int:
     """Write a config for the dataset in DATA, as it was downloaded, and check it. DATA is never changed."""
-    from mmseg_guard.exports.files import Choices
-    from mmseg_guard.exports.prepare import Download
-    from mmseg_guard.openmmlab.start.run import Wishes, start
+    from mmseg_guard.fix.plan import Request
+    from mmseg_guard.init.files import Choices
+    from mmseg_guard.init.prepare import Download
+    from mmseg_guard.init.run import Wishes, start
     from mmseg_guard.openmmlab.user_modules import import_flags
-    from mmseg_guard.repair.plan import Request
 
     answers = answers_of(flags['maps'], flags['num_classes'], flags['reduce_zero'])
     choices = Choices(flags['images'], flags['masks'], flags['suffix'])

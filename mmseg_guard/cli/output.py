@@ -9,10 +9,10 @@ import sys
 import click
 
 from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.render.json import render_json
 from mmseg_guard.render.text import render_report
-from mmseg_guard.spec.report import Report
 
 _COLORS = {'error': 'red', 'warning': 'yellow'}
 

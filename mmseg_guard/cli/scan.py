@@ -13,7 +13,7 @@ from mmseg_guard.cli.output import deliver_report, format_option, html_option, p
 from mmseg_guard.render.text import printable, render_report
 
 if TYPE_CHECKING:
-    from mmseg_guard.checks.describe import Description
+    from mmseg_guard.scan.describe import Description
 
 
 def _print_description(description: Description, output_format: str) -> None:
@@ -53,8 +53,8 @@ def scan(
     no_cache: bool,
 ) -> int:
     """Check or describe the masks in MASK_DIR and below. Needs neither torch nor mmseg."""
-    from mmseg_guard.checks.describe import describe_folder
     from mmseg_guard.checks.folder import MaskFolder, check_folder
+    from mmseg_guard.scan.describe import describe_folder
 
     options = scan_options(ignore, jobs, no_cache)
     if deep:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Sequence
 import click
 
 from mmseg_guard.cli.options import import_from_working_folder, import_named_modules, import_option
+from mmseg_guard.core.dataset import TRAIN, VAL, Split
 from mmseg_guard.errors import CannotRun, GuardError, describe_error
 from mmseg_guard.render.text import guard_error, printable, render_findings
-from mmseg_guard.spec.dataset import TRAIN, VAL, Split
 
 if TYPE_CHECKING:
-    from mmseg_guard.openmmlab.launcher import Launch
+    from mmseg_guard.launcher.run import Launch
 
 _PASS_ON = {'ignore_unknown_options': True}
 _NOT_CHECKED = (
@@ -42,10 +42,10 @@ def _print_traceback(error: Exception) -> None:
 
 def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], is_upstreams: bool) -> int:
     """A crash in the user's own run keeps its traceback, unless we know the script and the whole cause."""
-    from mmseg_guard.openmmlab.runtime.crash import explain_early_crash
+    from mmseg_guard.guard.crash import explain_early_crash
+    from mmseg_guard.guard.error_file import leave_last_words
     from mmseg_guard.openmmlab.user_modules import advice_after
     from mmseg_guard.openmmlab.which_mmseg import other_mmseg_note
-    from mmseg_guard.pytorch.last_words import leave_last_words
 
     # With the wrong mmseg, whatever else we could say would mislead.
     note = '' if launch.guarded else other_mmseg_note()
@@ -68,7 +68,7 @@ def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], 
 def _launch(
     script: str, arguments: Sequence[str], is_upstreams: bool, is_module: bool = False, unused: Sequence[Split] = ()
 ) -> int:
-    from mmseg_guard.openmmlab.launcher import Launch
+    from mmseg_guard.launcher.run import Launch
 
     launch = Launch(is_upstreams)
     try:
@@ -86,7 +86,7 @@ def _launch(
 
 
 def _upstream_script(name: str) -> str:
-    from mmseg_guard.openmmlab.launcher import upstream_script
+    from mmseg_guard.launcher.run import upstream_script
 
     import_from_working_folder()
     import_named_modules()
@@ -130,7 +130,7 @@ def run(is_module: bool, script: str, arguments: tuple[str, ...]) -> int:
     mmseg-guard run tools/train.py CONFIG
     torchrun --nproc_per_node 2 -m mmseg_guard run tools/train.py CONFIG --launcher pytorch
     """
-    from mmseg_guard.openmmlab.launcher import require_script
+    from mmseg_guard.launcher.run import require_script
 
     if is_module:
         import_from_working_folder()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from typing import Sequence
 
-from mmseg_guard.spec.dataset import Pair
+from mmseg_guard.core.dataset import Pair
 
 _HOLDERS_KEPT = 6
 

@@ -6,8 +6,8 @@ import pickle
 import zipfile
 from typing import IO, Any, NamedTuple
 
+from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.errors import Unknown, describe_error
-from mmseg_guard.spec.dataset import DatasetSpec
 
 # Before torch 1.6, a file began with a magic number, a version and facts about the machine.
 _OLD_PREAMBLE = 3

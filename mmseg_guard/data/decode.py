@@ -16,8 +16,8 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.core.stored import Storage, StoredMask
 from mmseg_guard.errors import describe_error
-from mmseg_guard.spec.stored import Storage, StoredMask
 
 # 32,768 x 32,768. A larger mask is refused from its header, before any memory is spent on it.
 MAX_PIXELS = 2**30

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
+from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decode import ProblemKind, Unreadable, open_image_file
 from mmseg_guard.errors import Unknown, describe_error
-from mmseg_guard.spec.dataset import DatasetSpec
-from mmseg_guard.spec.pipeline import Role
 
 _LIBRARIES = {'cv2': ('cv2',), 'pillow': ('PIL',), 'tifffile': ('tifffile', 'imagecodecs')}
 # The values of OpenCV's IMREAD_ constants, by mmcv's names for them.

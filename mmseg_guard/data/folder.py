@@ -6,8 +6,8 @@ import os
 import re
 from typing import NamedTuple
 
+from mmseg_guard.core.dataset import Pair
 from mmseg_guard.data.pairing import has_image_extension, walk_files
-from mmseg_guard.spec.dataset import Pair
 
 _MASK_TAIL = re.compile(r'[_.-](masks?|labels?|lab|gt|seg|ann|anno|annotation|manual1?|1stHO)$', re.IGNORECASE)
 _JPEG = ('.jpg', '.jpeg')

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Iterable, NamedTuple
 
 from mmseg_guard.common.values import Value
+from mmseg_guard.core.dataset import DatasetSpec, Pair
+from mmseg_guard.core.stored import MaskFacts, Storage
 from mmseg_guard.data.measure import MAX_VALUES
 from mmseg_guard.labels.mapping import Stored, stored_keys
 from mmseg_guard.labels.ops import Refusal
 from mmseg_guard.labels.predict import PredictedLabels
-from mmseg_guard.spec.dataset import DatasetSpec, Pair
-from mmseg_guard.spec.stored import MaskFacts, Storage
 
 
 class Tally(NamedTuple):

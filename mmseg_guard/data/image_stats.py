@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mmseg_guard.core.dataset import DatasetSpec, Pair
+from mmseg_guard.core.images import Bands, ModelInput, Stage
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.pixels import Pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.bands import pooled
-from mmseg_guard.spec.dataset import DatasetSpec, Pair
-from mmseg_guard.spec.images import Bands, ModelInput, Stage
-from mmseg_guard.spec.run import RunSpec
 
 
 class Decoded(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Iterator, Sequence
 import numpy as np
 
 from mmseg_guard.common.values import Value
+from mmseg_guard.core.stored import Loaded, Storage, StoredMask
 from mmseg_guard.data.decode import ProblemKind, Unreadable
 from mmseg_guard.data.decoders import Decoder, swap_red_and_blue
-from mmseg_guard.spec.stored import Loaded, Storage, StoredMask
 
 # A second copy of a larger mask is not worth its memory, and the prediction stands.
 _MOST_PIXELS = 2**28

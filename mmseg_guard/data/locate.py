@@ -9,8 +9,8 @@ import numpy as np
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.findings import Example
 from mmseg_guard.data.decode import Unreadable, read_mask
-from mmseg_guard.spec.findings import Example
 
 
 def _span(axis: str, hits: np.ndarray | np.bool_) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 from PIL import Image
 
 from mmseg_guard.common.values import Value
+from mmseg_guard.core.stored import NAN, Loaded, MaskFacts, Storage, StoredMask, restore_facts
 from mmseg_guard.data.decode import ProblemKind, Unreadable, read_mask
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.image_header import ImageFacts, measure_image
 from mmseg_guard.data.loaded import ask_decoder, load_mask, needs_asking
 from mmseg_guard.data.pixels import measure_pixels, restore_pixels
 from mmseg_guard.errors import Unknown
-from mmseg_guard.spec.stored import NAN, Loaded, MaskFacts, Storage, StoredMask, restore_facts
 
 # Only photos and noise hold more distinct values than this. The commonest are kept.
 MAX_VALUES = 1024

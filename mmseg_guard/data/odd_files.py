@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from mmseg_guard.core.dataset import Pair
+from mmseg_guard.core.stored import MaskFacts, Storage
 from mmseg_guard.data.image_header import ImageFacts
 from mmseg_guard.data.measure import Facts
-from mmseg_guard.spec.dataset import Pair
-from mmseg_guard.spec.stored import MaskFacts, Storage
 
 
 @dataclass

@@ -9,10 +9,10 @@ from typing import Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.data.image_stats import ImageSample
 from mmseg_guard.data.pixels import Pixels
 from mmseg_guard.data.stats import DatasetStats
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec
 
 # An image that training itself holds more often than this is a blank tile or a placeholder.
 _MOST_COPIES = 2

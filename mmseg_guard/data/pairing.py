@@ -12,8 +12,8 @@ from typing import Iterator, Sequence
 
 from mmseg_guard.common.text import encoding_of, text_of
 from mmseg_guard.common.wording import short_path
+from mmseg_guard.core.dataset import Layout, Pair
 from mmseg_guard.data.polygon_files import Polygons, polygons_near
-from mmseg_guard.spec.dataset import Layout, Pair
 
 IMAGE_EXTENSIONS = frozenset(
     '.png .bmp .gif .jpg .jpeg .jpe .jfif .webp .tif .tiff .pgm .ppm .pbm .tga .jp2'.split()  # noqa: SIM905

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Sequence, Union
 import numpy as np
 from PIL import Image
 
+from mmseg_guard.core.images import Bands
 from mmseg_guard.data.decode import Unreadable, read_mask
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.image_header import ImageFacts, measure_image
@@ -15,7 +16,6 @@ from mmseg_guard.errors import Unknown
 from mmseg_guard.labels import fit
 from mmseg_guard.labels.bands import bands_of, pooled
 from mmseg_guard.labels.turns import Turn
-from mmseg_guard.spec.images import Bands
 
 Source = Union[str, bytes]
 THUMBNAIL_SIDE = 24

@@ -5,13 +5,13 @@ from __future__ import annotations
 import collections
 from dataclasses import dataclass
 
+from mmseg_guard.core.dataset import DatasetSpec, Split
+from mmseg_guard.core.model import Contract
+from mmseg_guard.core.pipeline import LabelPath
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.predict import MaskState
-from mmseg_guard.spec.dataset import DatasetSpec, Split
-from mmseg_guard.spec.model import Contract
-from mmseg_guard.spec.pipeline import LabelPath
-from mmseg_guard.spec.run import RunSpec
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator, NamedTuple, Optional, Sequence, Union
 
+from mmseg_guard.core.dataset import Pair
 from mmseg_guard.data.cache import FactsCache, Shelf
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.decoders import Decoder
@@ -17,7 +18,6 @@ from mmseg_guard.data.measure import Facts, Problem
 from mmseg_guard.data.stamps import stamps_of
 from mmseg_guard.data.workers import Job, WorkerPool, measure_all, usable_cores
 from mmseg_guard.errors import describe_error
-from mmseg_guard.spec.dataset import Pair
 
 Reader = Optional[Callable[[str], bytes]]
 

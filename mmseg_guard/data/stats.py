@@ -6,16 +6,16 @@ import collections
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mmseg_guard.core.dataset import DatasetSpec, Pair
+from mmseg_guard.core.pipeline import LabelPath
+from mmseg_guard.core.run import RunSpec
+from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data.census import Census
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.measure import Facts, ImageFacts, Problem
 from mmseg_guard.data.odd_files import OddFiles
 from mmseg_guard.data.pairing import Hints
 from mmseg_guard.labels.predict import PredictedLabels, predict
-from mmseg_guard.spec.dataset import DatasetSpec, Pair
-from mmseg_guard.spec.pipeline import LabelPath
-from mmseg_guard.spec.run import RunSpec
-from mmseg_guard.spec.stored import MaskFacts
 
 _PREDICTIONS_REMEMBERED = 4096
 

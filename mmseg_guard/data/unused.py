@@ -6,8 +6,8 @@ import collections
 import os
 from typing import NamedTuple, Sequence
 
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.data.pairing import has_image_extension, walk_files
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec
 
 
 class LeftOut(NamedTuple):

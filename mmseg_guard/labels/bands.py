@@ -7,7 +7,7 @@ from typing import Sequence
 
 import numpy as np
 
-from mmseg_guard.spec.images import Bands
+from mmseg_guard.core.images import Bands
 
 # Statistics come from a grid of about this many pixels. NaN is looked for in all of them.
 _PIXELS_READ = 2**15

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mmseg_guard.common.enums import TextEnum
-from mmseg_guard.spec.stored import Loaded, MaskFacts, Storage
+from mmseg_guard.core.stored import Loaded, MaskFacts, Storage
 
 
 class MaskState(TextEnum):

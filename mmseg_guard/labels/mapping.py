@@ -8,7 +8,7 @@ from typing import Mapping, NamedTuple, Sequence
 import numpy as np
 
 from mmseg_guard.common.values import Value
-from mmseg_guard.spec.stored import NAN, MaskFacts, Storage, StoredMask
+from mmseg_guard.core.stored import NAN, MaskFacts, Storage, StoredMask
 
 # What a repaired mask is stored as.
 PLAIN_PNG = Storage('PNG', 'L')

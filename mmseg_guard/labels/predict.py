@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mmseg_guard.common.values import Value
+from mmseg_guard.core.pipeline import LabelOp, LabelPath, OpKind
+from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.labels import ops
 from mmseg_guard.labels.decoded import MaskState, cast_to_bytes, decoded_values
-from mmseg_guard.spec.pipeline import LabelOp, LabelPath, OpKind
-from mmseg_guard.spec.stored import MaskFacts
 
 
 class PredictedLabels(NamedTuple):

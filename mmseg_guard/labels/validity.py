@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmseg_guard.spec.model import Contract
+from mmseg_guard.core.model import Contract
 
 _BLOCK = 2**16
 

@@ -10,7 +10,7 @@ import traceback
 from types import FrameType
 from typing import Any, Iterator, Mapping, Sequence
 
-from mmseg_guard.spec.failure import Building, Failure, Frame, Shape, Stage, stage_of
+from mmseg_guard.core.failure import Building, Failure, Frame, Shape, Stage, stage_of
 from mmseg_guard.system.log import parse_log
 from mmseg_guard.system.tracebacks import find_failures, only_repeats
 

@@ -1,4 +1,4 @@
-"""The one seam between mmseg 0.x and 1.x. What differs is declared here, and answered in v0/ and v1/."""
+"""The one seam between mmseg 0.x and 1.x. What differs is declared here, and answered in v0.py and v1.py."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import abc
 import contextlib
 import importlib
 import logging
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable, ContextManager, Mapping, Sequence
 
-from mmseg_guard.spec.dataset import ClassListMistake, DatasetSpec, Split
-from mmseg_guard.spec.framework import Framework
-from mmseg_guard.spec.pipeline import LabelOp
+from mmseg_guard.core.dataset import ClassListMistake, DatasetSpec, Split
+from mmseg_guard.core.framework import Framework
+from mmseg_guard.core.pipeline import LabelOp
 
 if TYPE_CHECKING:
     from mmseg_guard.openmmlab.read.components import Component
@@ -34,20 +33,12 @@ class Mmseg(Framework, abc.ABC):
     # What makes upstream's train.py repeatable, beyond a config's own seed.
     seed_flags: tuple[str, ...]
 
-    def module(self, name: str) -> ModuleType:
-        """Our module of this name for this version: v0/NAME.py or v1/NAME.py."""
-        return importlib.import_module(f'mmseg_guard.openmmlab.v{self.major}.{name}')
-
     def config_module(self) -> Any:
         return importlib.import_module(self.config_module_name)
 
     def scope(self, config: Any) -> ContextManager[Any]:
         """Inside it, names are looked up as the runner of this config would."""
         return contextlib.nullcontext()
-
-    @abc.abstractmethod
-    def extend(self, module: ModuleType) -> None:
-        """Add our classes to mmseg.datasets or mmseg.models, which has just been imported."""
 
     @abc.abstractmethod
     def find_class(self, registry: str, name: str, scope: str | None = None) -> Any:
@@ -125,7 +116,7 @@ def major_version(package: str) -> int:
 
 
 def framework_of(major: int) -> Mmseg:
-    return importlib.import_module(f'mmseg_guard.openmmlab.v{min(major, 1)}.framework').FRAMEWORK
+    return importlib.import_module(f'mmseg_guard.openmmlab.v{min(major, 1)}').FRAMEWORK
 
 
 def installed() -> Mmseg:

@@ -7,9 +7,9 @@ from typing import Any, Callable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 
+from mmseg_guard.core.dataset import Pair
 from mmseg_guard.labels.validity import as_array
 from mmseg_guard.openmmlab.samples import Sample, on_cpu
-from mmseg_guard.spec.dataset import Pair
 
 _STOCK_KEY = re.compile('(?:gt_seg_map|gt_semantic_seg|gt_sem_seg)(.*)')
 _OTHER_KEYS = ('label', 'labels', 'mask', 'masks', 'target', 'targets', 'gt_seg', 'seg_label', 'data_samples')

@@ -7,9 +7,9 @@ import functools
 from typing import Any, Callable, Iterator, Sequence
 from unittest import mock
 
+from mmseg_guard.core.model import Contract, LossInput
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.model import is_stock_loss
-from mmseg_guard.spec.model import Contract, LossInput
 
 Listener = Callable[[LossInput], None]
 _TORCH_IGNORE = -100

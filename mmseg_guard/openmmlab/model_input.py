@@ -9,6 +9,9 @@ from typing import Any, Iterator, Mapping
 
 import numpy as np
 
+from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.images import ModelInput, Normalization, Stage
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.errors import describe_error
 from mmseg_guard.labels.bands import bands_of
 from mmseg_guard.labels.validity import as_array
@@ -16,9 +19,6 @@ from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component, is_list
 from mmseg_guard.openmmlab.read.pipeline import pipeline_parts, read_step
 from mmseg_guard.openmmlab.read.tracing import Tracer, borrowed_randomness
-from mmseg_guard.spec.dataset import DatasetSpec
-from mmseg_guard.spec.images import ModelInput, Normalization, Stage
-from mmseg_guard.spec.pipeline import Role, TransformSpec
 
 # Crops would hide a patch of NaN, and pads would add values that are not the image's.
 _LEFT_OUT = (Role.RESIZE, Role.CROP, Role.GEOMETRY, Role.PACK)

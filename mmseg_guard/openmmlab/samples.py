@@ -7,9 +7,9 @@ from typing import Any, Dict, NamedTuple
 
 import numpy as np
 
+from mmseg_guard.core.dataset import Pair
 from mmseg_guard.errors import Unknown
 from mmseg_guard.labels.validity import as_array
-from mmseg_guard.spec.dataset import Pair
 
 Results = Dict[str, Any]
 LABEL_KEYS = ('gt_seg_map', 'gt_semantic_seg')

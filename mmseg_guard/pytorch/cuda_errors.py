@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import Any, Iterator, Sequence
 
 from mmseg_guard.checks.log import rank_causes
+from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.errors import GuardError, describe_error
 from mmseg_guard.pytorch.environment import collect_environment, validate_arguments, with_fresh_kernel_log
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules.catalog import checks_for, run_check, run_checks
 from mmseg_guard.rules.system.cuda_error import diagnosis_failed
-from mmseg_guard.spec.findings import Finding
-from mmseg_guard.spec.report import Report
 from mmseg_guard.system.crash import CrashFacts
 from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
 from mmseg_guard.system.log import parse_log

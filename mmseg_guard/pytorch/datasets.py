@@ -6,10 +6,10 @@ import collections
 from typing import Any, Callable
 
 from mmseg_guard.common.arguments import require_int
+from mmseg_guard.core.model import Contract
 from mmseg_guard.labels.validity import as_array, labels_pass
 from mmseg_guard.render.text import guard_error
 from mmseg_guard.rules.samples import out_of_range
-from mmseg_guard.spec.model import Contract
 
 _recent_sources: collections.deque[str] = collections.deque(maxlen=32)
 _checks_in_use: set[str] = set()

@@ -8,9 +8,9 @@ import warnings
 from dataclasses import replace
 from typing import Any, Callable, Iterable, Sequence, TypeVar
 
+from mmseg_guard.core.report import Report
 from mmseg_guard.render.text import guard_error, render_finding
 from mmseg_guard.rules.catalog import run_checks, validate_codes
-from mmseg_guard.spec.report import Report
 from mmseg_guard.system import probes
 from mmseg_guard.system.environment import NO_CUDA, EnvFacts, Gpu, NoCudaFacts, version_numbers
 

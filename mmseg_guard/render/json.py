@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from mmseg_guard.spec.report import Report
+from mmseg_guard.core.report import Report
 
 
 def render_json(report: Report) -> str:

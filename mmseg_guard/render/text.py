@@ -7,11 +7,11 @@ import re
 from typing import Iterable, Sequence
 
 from mmseg_guard.common.wording import count, listing, percent
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.errors import GuardError, guard_error_class
 from mmseg_guard.rules.catalog import Rule
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.summary import SplitSummary
 
 FILES_SHOWN = 3
 CRASH_NOTE = 'A check that crashed is a bug in mmseg_guard. To see where, run again with MMSEG_GUARD_DEBUG=1.'

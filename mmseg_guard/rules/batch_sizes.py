@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, add_step, add_step_after, own_steps, set_value
-from mmseg_guard.spec.config_tree import Part
-from mmseg_guard.spec.failed_run import FailedRun
 
 RESIZES = ('Resize', 'RandomResize', 'RandomChoiceResize', 'ResizeShortestEdge', 'ResizeToMultiple', 'SegRescale')
 CROPS = ('RandomCrop', 'CenterCrop')

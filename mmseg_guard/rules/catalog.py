@@ -14,9 +14,9 @@ import pkgutil
 from dataclasses import dataclass, replace
 from typing import Any, Callable, Iterable, TypeVar
 
+from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.errors import Unknown
-from mmseg_guard.spec.findings import Finding
-from mmseg_guard.spec.report import Report
 
 RULE_PACKAGES = tuple(f'mmseg_guard.rules.{name}' for name in ('data', 'config', 'failures', 'system'))
 ANY_ERROR = '*'

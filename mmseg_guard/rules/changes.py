@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.edits import SetValue
 from mmseg_guard.rules.remedies import settings_text, step_text
-from mmseg_guard.spec.config_tree import ConfigTree, Part
-from mmseg_guard.spec.edits import SetValue
 
 
 class Change(NamedTuple):

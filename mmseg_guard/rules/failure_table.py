@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Callable, Match, Optional, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.edits import Fix
+from mmseg_guard.core.failed_run import FailedRun
+from mmseg_guard.core.failure import Failure, Shape, Stage
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.rules.changes import Change
-from mmseg_guard.spec.edits import Fix
-from mmseg_guard.spec.failed_run import FailedRun
-from mmseg_guard.spec.failure import Failure, Shape, Stage
-from mmseg_guard.spec.findings import ERROR, Finding
 
 _ERROR_LENGTH = 240
 # mmengine ends some errors with two sentences that hold nothing of the run.

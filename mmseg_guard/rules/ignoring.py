@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.pipeline import Role
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.padding import fillers
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.pipeline import Role
-from mmseg_guard.spec.run import RunSpec
 
 
 def ignore_settings(spec: RunSpec) -> dict[str, int]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Iterator, NamedTuple
 
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.images import Bands
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.image_stats import ReceivedImages, Trace
 from mmseg_guard.labels.bands import accepted_numbers, pooled
 from mmseg_guard.rules.remedies import settings_text
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.images import Bands
-from mmseg_guard.spec.pipeline import Role
 
 FOR_BYTES_ONLY = 'PhotoMetricDistortion'
 

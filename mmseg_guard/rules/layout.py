@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Optional, Tuple
 
 from mmseg_guard.common.wording import command_line, listing
+from mmseg_guard.core.dataset import Layout
+from mmseg_guard.core.edits import Fix, SetValue, WriteSplit
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.pairing import Hints
 from mmseg_guard.data.stats import DatasetStats
-from mmseg_guard.spec.dataset import Layout
-from mmseg_guard.spec.edits import Fix, SetValue, WriteSplit
-from mmseg_guard.spec.pipeline import Role
 
 # What was found, the advice, the config key and the fix.
 Reason = Tuple[str, str, str, Optional[Fix]]

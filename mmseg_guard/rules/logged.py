@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.rules.catalog import rules
-from mmseg_guard.spec.findings import ERROR, Finding
 from mmseg_guard.system.log import LogFacts
 
 

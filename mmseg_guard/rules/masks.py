@@ -7,13 +7,13 @@ from typing import Callable, Iterable, Iterator, Sequence
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import id_range, listing
+from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import Example, Finding
+from mmseg_guard.core.model import Contract
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.refusals import refusal_finding
-from mmseg_guard.spec.dataset import DatasetSpec
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import Example, Finding
-from mmseg_guard.spec.model import Contract
 
 CRASH = 'a crash in the loss (on a GPU: an illegal memory access or a device-side assert), or silently wrong training'
 _EXAMPLES = 3

@@ -6,10 +6,10 @@ import dataclasses
 from typing import Sequence
 
 from mmseg_guard.common.wording import listing, value_text
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.model import LossInput
 from mmseg_guard.rules.masks import CRASH, expected_text
 from mmseg_guard.rules.strays import OUT_OF_RANGE
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.model import LossInput
 
 # These say that the loss gets wrong labels. Code in between may put them right.
 ABOUT_THE_LOSS = frozenset(

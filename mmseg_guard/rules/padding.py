@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.stats import DatasetStats
-from mmseg_guard.spec.pipeline import Role, TransformSpec
 
 Size = Sequence[float]
 _SIZES_TRIED = 200

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mmseg_guard.common.wording import values_text
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.labels.ops import Refusal, RefusalKind
-from mmseg_guard.spec.findings import ERROR, Finding
 
 
 def refusal_finding(refusal: Refusal) -> Finding:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.spec.config_tree import ConfigTree, Part
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.run import RunSpec
+from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.run import RunSpec
 
 PLUGIN = 'mmseg_guard'
 _OUR_CLASSES = ('BinarizeMask', 'RemapLabels', 'LabelCheck', 'SafePad', 'IgnoreAwareCrossEntropyLoss', 'SegGuardHook')

@@ -8,15 +8,15 @@ from typing import Sequence
 import numpy as np
 
 from mmseg_guard.common.wording import count, listing, value_text
+from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.findings import ERROR, Example, Finding
+from mmseg_guard.core.model import Contract
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.locate import describe_place
 from mmseg_guard.errors import describe_error
 from mmseg_guard.labels.validity import bad_values, has_channels, invalid_pixels
 from mmseg_guard.rules.masks import CRASH, expected_text
 from mmseg_guard.rules.strays import OUT_OF_RANGE, advice_without_config
-from mmseg_guard.spec.dataset import DatasetSpec
-from mmseg_guard.spec.findings import ERROR, Example, Finding
-from mmseg_guard.spec.model import Contract
-from mmseg_guard.spec.pipeline import Role, TransformSpec
 
 
 def out_of_range(labels: np.ndarray, contract: Contract, source: str, origin: str = '', advice: str = '') -> Finding:

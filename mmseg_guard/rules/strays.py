@@ -7,7 +7,7 @@ import math
 from typing import Collection, Sequence
 
 from mmseg_guard.common.wording import values_text
-from mmseg_guard.spec.model import Contract
+from mmseg_guard.core.model import Contract
 
 OUT_OF_RANGE = 'a label is neither a class nor the ignore value'
 BACKGROUND_NAMES = frozenset(('background', '_background_', '__background__', 'bg', 'backg', 'back_ground', '背景'))

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Iterator
 
-from mmseg_guard.spec.failure import Frame
+from mmseg_guard.core.failure import Frame
 from mmseg_guard.system.tracebacks import FRAME, frame_at
 
 __all__ = ['Crash', 'Frame', 'find_crashes']

@@ -7,7 +7,7 @@ import itertools
 import re
 from typing import Iterator, Match, NamedTuple
 
-from mmseg_guard.spec.failure import Failure, Frame, Stage, stage_of
+from mmseg_guard.core.failure import Failure, Frame, Stage, stage_of
 
 # Of a log with more tracebacks, this many are read from its start and from its end.
 _MAX_TRACEBACKS = 12

@@ -10,9 +10,9 @@ from PIL import Image
 
 from mmseg_guard import GuardError, check_labels
 from mmseg_guard.checks.causes import finish
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.rules.catalog import ANY_ERROR
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.report import Report
 from tests.harness.support import codes, run_python
 
 FINDING = Finding('lossy-mask', ERROR, 'one wording', 'help', files=('a.png',), cause='jpeg')

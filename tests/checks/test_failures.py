@@ -8,10 +8,10 @@ import pytest
 
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.checks.log import rank_causes
+from mmseg_guard.core.report import Report
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules import failure_table
 from mmseg_guard.rules.catalog import rules
-from mmseg_guard.spec.report import Report
 from mmseg_guard.system.log import parse_log
 from mmseg_guard.system.log_config import find_config
 from mmseg_guard.system.tracebacks import find_failures

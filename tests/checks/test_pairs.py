@@ -9,15 +9,15 @@ from PIL import Image
 
 from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.run import diagnose
+from mmseg_guard.core.dataset import TEST, TRAIN, VAL, DatasetSpec, Pair
+from mmseg_guard.core.framework import Framework
+from mmseg_guard.core.model import Head
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.scan import scan_files
 from mmseg_guard.labels import fit
 from mmseg_guard.labels.turns import Turn
 from mmseg_guard.render.html.page import render_html
 from mmseg_guard.render.text import render_report
-from mmseg_guard.spec.dataset import TEST, TRAIN, VAL, DatasetSpec, Pair
-from mmseg_guard.spec.framework import Framework
-from mmseg_guard.spec.model import Head
-from mmseg_guard.spec.run import RunSpec
 from tests.harness.folders import command, names, save, save_all, scan
 from tests.harness.page import Page
 from tests.harness.scenes import save_scenes, scene

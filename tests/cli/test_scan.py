@@ -12,13 +12,13 @@ import time
 import numpy as np
 import pytest
 
+from mmseg_guard.core.dataset import Pair
+from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data import workers
 from mmseg_guard.data.measure import measure_file
 from mmseg_guard.data.scan import ScanRequest, scan_files
 from mmseg_guard.render import progress
 from mmseg_guard.rules.catalog import rules
-from mmseg_guard.spec.dataset import Pair
-from mmseg_guard.spec.stored import MaskFacts
 from tests.harness.folders import command, hashes, photo, save, save_all, scan, stripes
 from tests.harness.support import REPO, child_environment, guard, run
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from mmseg_guard.core.dataset import Layout
 from mmseg_guard.data.pairing import explain_empty
-from mmseg_guard.spec.dataset import Layout
 
 NAMES = ('裂缝1', 'café', 'a b')
 TEXT = '\r\n'.join(NAMES) + '\r\n'

@@ -17,17 +17,17 @@ from mmseg_guard.checks import run as checks_run
 from mmseg_guard.checks.label_help import about_labels
 from mmseg_guard.checks.options import Options
 from mmseg_guard.common import isolation
+from mmseg_guard.core.answers import Answers, parse_map
 from mmseg_guard.data.decode import read_mask
 from mmseg_guard.data.scan import scan_files
 from mmseg_guard.errors import CannotRun
+from mmseg_guard.fix import run as repair_run
+from mmseg_guard.fix.color_table import read_color_table
+from mmseg_guard.fix.config_target import SettingsTarget
+from mmseg_guard.fix.plan import class_names
 from mmseg_guard.openmmlab import config
-from mmseg_guard.openmmlab.config_target import SettingsTarget
-from mmseg_guard.repair import run as repair_run
-from mmseg_guard.repair.color_table import read_color_table
-from mmseg_guard.repair.plan import class_names
-from mmseg_guard.rules.readings.meaning import read_meaning
-from mmseg_guard.rules.readings.view import Grade
-from mmseg_guard.spec.answers import Answers, parse_map
+from mmseg_guard.relabel.meaning import read_meaning
+from mmseg_guard.relabel.view import Grade
 from tests.harness.encodings import make_case
 from tests.harness.folders import command
 from tests.harness.loaded import wrong_share

@@ -386,7 +386,7 @@ def test_one_class_is_left_only_if_the_user_says_so_for_every_value(project):
 
 
 def test_a_loader_that_disagrees_with_the_plan_is_no_success(project, monkeypatch):
-    from mmseg_guard.openmmlab import config_target
+    from mmseg_guard.fix import config_target
 
     monkeypatch.setattr(config_target, 'step_config', lambda *_: dict(type='BinarizeMask', invert=True))
     project.binary()
@@ -398,7 +398,7 @@ def test_a_loader_that_disagrees_with_the_plan_is_no_success(project, monkeypatc
 
 @pytest.mark.skipif(MAJOR == 0, reason='only 1.x has tta_pipeline')
 def test_a_tta_pipeline_that_disagrees_with_the_plan_is_no_success(project, monkeypatch):
-    from mmseg_guard.openmmlab.v1 import repair
+    from mmseg_guard.fix import v1 as repair
 
     monkeypatch.setattr(repair, 'with_other_pipelines', lambda settings, _: settings)
     project.masks(lambda index: three(index) + 1)

@@ -408,8 +408,8 @@ def test_the_hook_halts_at_the_start_on_an_image_of_its_sample(project):
 
 
 def test_deep_finds_what_the_sample_misses(project):
+    from mmseg_guard.check import diagnose_config
     from mmseg_guard.checks.options import Options
-    from mmseg_guard.openmmlab.check import diagnose_config
 
     with_nan(project, index=5)
     sampled = diagnose_config(project.write(), Options(images=2))

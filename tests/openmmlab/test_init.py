@@ -8,11 +8,11 @@ import pytest
 import tifffile
 
 from mmseg_guard.openmmlab.config import load_config
-from tests.exports import layouts
 from tests.harness.folders import command, hashes
 from tests.harness.loaded import scored_labels_0x
 from tests.harness.project import HAS_MMDET, IS_ONEDL, MAJOR
 from tests.harness.runs import TOOLS, run_script
+from tests.init import layouts
 
 NO_WORKERS = (
     [f'{split}_dataloader.{key}' for split in ('train', 'val') for key in ('num_workers=0', 'persistent_workers=False')]

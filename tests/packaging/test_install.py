@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.exports import layouts
 from tests.harness.support import REPO, run
+from tests.init import layouts
 
 PIP = (sys.executable, '-m', 'pip', '--disable-pip-version-check')
 

@@ -5,9 +5,9 @@ import os
 import pytest
 import torch
 
+from mmseg_guard.core.dataset import Pair
 from mmseg_guard.data.scan import ScanRequest
-from mmseg_guard.pytorch import ranks
-from mmseg_guard.spec.dataset import Pair
+from mmseg_guard.guard import ranks
 from tests.harness.folders import save_all, stripes
 
 

@@ -7,13 +7,13 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+from mmseg_guard.core.findings import Example, Finding
+from mmseg_guard.core.report import Report, Skip, SkipKind
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.render.html import page as html
 from mmseg_guard.render.html import photo, pictures
 from mmseg_guard.render.html.colours import IGNORED, LEGEND_ENTRIES, MARK, label_colour
 from mmseg_guard.render.html.page import render_html
-from mmseg_guard.spec.findings import Example, Finding
-from mmseg_guard.spec.report import Report, Skip, SkipKind
-from mmseg_guard.spec.summary import SplitSummary
 from tests.harness.page import Page, has_colour
 from tests.harness.support import run
 

@@ -5,11 +5,11 @@ import pytest
 from PIL import Image
 
 from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.core.findings import Example, Finding
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.render.html.colours import label_colour
 from mmseg_guard.render.html.page import render_html
-from mmseg_guard.spec.findings import Example, Finding
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.summary import SplitSummary
 from tests.harness.chromium import dump_dom, find_chromium, screenshot
 from tests.harness.page import Page, has_colour
 

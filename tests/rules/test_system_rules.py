@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from mmseg_guard.core.report import Report
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules.catalog import checks_for, run_checks
-from mmseg_guard.spec.report import Report
 from mmseg_guard.system.environment import NO_CUDA, EnvFacts, Gpu, NoCudaFacts, parse_xids
 from tests.harness.doctor_logs import xid
 from tests.harness.support import assert_snapshot

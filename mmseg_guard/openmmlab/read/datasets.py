@@ -12,6 +12,9 @@ from typing import Any, Callable, Sequence
 from PIL import Image
 
 from mmseg_guard.common.isolation import in_child
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec, Layout, Observed, Pair, Split
+from mmseg_guard.core.pipeline import Role, TransformSpec
+from mmseg_guard.core.report import Report
 from mmseg_guard.errors import describe_error
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import labels_in
@@ -21,9 +24,6 @@ from mmseg_guard.openmmlab.read.pipeline import label_path, pipeline_parts, read
 from mmseg_guard.openmmlab.read.tracing import Tracer, as_plane, borrowed_randomness
 from mmseg_guard.openmmlab.read.walk import STOCK_BASES, Leaf
 from mmseg_guard.openmmlab.samples import more_map_names, pair_of
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec, Layout, Observed, Pair, Split
-from mmseg_guard.spec.pipeline import Role, TransformSpec
-from mmseg_guard.spec.report import Report
 
 _LISTING_METHODS = ('get_data_info', 'get_ann_info', 'pre_pipeline')
 

@@ -9,12 +9,12 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 
+from mmseg_guard.core.dataset import Observed
 from mmseg_guard.labels.validity import has_channels
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import label_maps, labels_in, paint
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.tracing import as_plane, borrowed_randomness
-from mmseg_guard.spec.dataset import Observed
 
 _INDEXES_TRIED = 8
 

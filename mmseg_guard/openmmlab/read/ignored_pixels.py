@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from mmseg_guard.common.isolation import in_child
+from mmseg_guard.core.model import LossKind
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.tracing import borrowed_randomness
-from mmseg_guard.spec.model import LossKind
 
 _WORTH_TRYING = (LossKind.DICE, LossKind.TVERSKY, LossKind.HAUSDORFF, LossKind.OTHER)
 _SIDE, _SECONDS = 16, 20

@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 from mmseg_guard.common.isolation import CAN_FORK, in_child
+from mmseg_guard.core.model import LossInput, LossTrial
 from mmseg_guard.errors import Unknown, describe_error
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import label_maps, paint
@@ -17,7 +18,6 @@ from mmseg_guard.openmmlab.loss_spy import watching_losses
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.tracing import borrowed_randomness
 from mmseg_guard.openmmlab.read.walk import built_leaves
-from mmseg_guard.spec.model import LossInput, LossTrial
 
 _SECONDS = 180
 

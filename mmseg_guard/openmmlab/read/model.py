@@ -9,14 +9,14 @@ from typing import Any, Iterator
 
 import numpy as np
 
+from mmseg_guard.core.model import Head, Loss, LossKind
+from mmseg_guard.core.pipeline import Fill, Overflow, Role, TransformSpec
+from mmseg_guard.core.report import Report
 from mmseg_guard.errors import describe_error
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.ignored_pixels import trains_on_ignored
 from mmseg_guard.openmmlab.read.segmentor import Model, built_if_custom, heads_inside
-from mmseg_guard.spec.model import Head, Loss, LossKind
-from mmseg_guard.spec.pipeline import Fill, Overflow, Role, TransformSpec
-from mmseg_guard.spec.report import Report
 
 _QUERY_HEADS = ('MaskFormerHead', 'Mask2FormerHead', 'SideAdapterCLIPHead')
 # Heads that take no class map: one derives edges from any integers, the other regresses depth.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import Any, Iterator, Mapping, Sequence
 
+from mmseg_guard.core.pipeline import Fill, LabelOp, LabelPath, OpKind, Overflow, Role, TransformSpec
 from mmseg_guard.openmmlab.framework import Mmseg
 from mmseg_guard.openmmlab.read.components import Component, is_list, parts, type_name
-from mmseg_guard.spec.pipeline import Fill, LabelOp, LabelPath, OpKind, Overflow, Role, TransformSpec
 
 _ROLES = {
     Role.LOAD_IMAGE: 'LoadImageFromFile',

@@ -8,6 +8,11 @@ import functools
 import sys
 from typing import Any, Iterator, Mapping, Sequence
 
+from mmseg_guard.core.dataset import TEST, TRAIN, DatasetSpec, Split
+from mmseg_guard.core.framework import Framework
+from mmseg_guard.core.pipeline import Role, TransformSpec
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.openmmlab.config import fix_command
 from mmseg_guard.openmmlab.framework import installed
@@ -23,11 +28,6 @@ from mmseg_guard.openmmlab.read.tracing import borrowed_randomness
 from mmseg_guard.openmmlab.read.walk import built_leaves
 from mmseg_guard.openmmlab.which_mmseg import mmseg_in_use
 from mmseg_guard.rules.data.labels_unchecked import no_head_found
-from mmseg_guard.spec.dataset import TEST, TRAIN, DatasetSpec, Split
-from mmseg_guard.spec.framework import Framework
-from mmseg_guard.spec.pipeline import Role, TransformSpec
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.run import RunSpec
 
 
 @contextlib.contextmanager

@@ -12,11 +12,11 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 
+from mmseg_guard.core.dataset import Observed
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.labels.validity import has_channels
 from mmseg_guard.openmmlab.label_maps import labels_in
 from mmseg_guard.openmmlab.samples import Results
-from mmseg_guard.spec.dataset import Observed
-from mmseg_guard.spec.pipeline import Role, TransformSpec
 
 _FLIPS_AND_TURNS = (np.fliplr, np.flipud, np.rot90, lambda a: np.rot90(a, 2), lambda a: np.rot90(a, 3))
 

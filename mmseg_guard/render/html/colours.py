@@ -9,8 +9,8 @@ import numpy as np
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import value_text
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.render.html.shrink import keys_of, value_of
-from mmseg_guard.spec.summary import SplitSummary
 
 Colour = Tuple[int, int, int]
 

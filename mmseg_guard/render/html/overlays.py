@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from mmseg_guard.core.findings import Example
+from mmseg_guard.core.images import Comparison
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.render.html.colours import Colouring, label_colour
 from mmseg_guard.render.html.pictures import (
     JPEG,
@@ -22,9 +25,6 @@ from mmseg_guard.render.html.pictures import (
     size_text,
 )
 from mmseg_guard.render.html.shrink import fit, matcher, shrink
-from mmseg_guard.spec.findings import Example
-from mmseg_guard.spec.images import Comparison
-from mmseg_guard.spec.summary import SplitSummary
 
 SHEET_SIDE, CROP_SIDE = 288, 112
 # A crop is cut from the image at this size, and is at least this many of its pixels wide.

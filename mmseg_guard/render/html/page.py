@@ -13,14 +13,14 @@ from typing import Any, Callable, Iterable, NamedTuple, Sequence
 import jinja2
 
 from mmseg_guard.common.wording import count, percent
+from mmseg_guard.core.findings import ERROR, WARNING, Example, urgency
+from mmseg_guard.core.images import Comparison
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.render.html.colours import MARK, css, label_colour
 from mmseg_guard.render.html.overlays import draw_comparison, draw_crop, draw_overlay
 from mmseg_guard.render.html.pictures import draw_example
 from mmseg_guard.render.text import printable, verdict
-from mmseg_guard.spec.findings import ERROR, WARNING, Example, urgency
-from mmseg_guard.spec.images import Comparison
-from mmseg_guard.spec.report import Report
-from mmseg_guard.spec.summary import SplitSummary
 from mmseg_guard.version import __version__
 
 # In bytes. Words are placed first and pictures get what is left. The 300 kB up to 5 MB are for the page's frame.

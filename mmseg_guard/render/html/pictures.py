@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import count, values_text
+from mmseg_guard.core.findings import Example
+from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.data.decode import Unreadable, read_mask
 from mmseg_guard.errors import describe_error
 from mmseg_guard.render.html.colours import MARK, Colouring, Legend
 from mmseg_guard.render.html.photo import Photo, read_photo
 from mmseg_guard.render.html.shrink import Marks, find_marks, fit, matcher, shrink
-from mmseg_guard.spec.findings import Example
-from mmseg_guard.spec.summary import SplitSummary
 
 THUMBNAIL_SIDE = 480
 ZOOM_ROWS, ZOOM_COLUMNS, ZOOM_FACTOR = 16, 32, 15

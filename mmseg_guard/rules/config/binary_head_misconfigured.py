@@ -23,13 +23,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.framework import Framework
+from mmseg_guard.core.model import Head, Loss, LossKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, Finding
-from mmseg_guard.spec.framework import Framework
-from mmseg_guard.spec.model import Head, Loss, LossKind
 
 CODE = 'binary-head-misconfigured'
 _NEED_CHANNELS = {

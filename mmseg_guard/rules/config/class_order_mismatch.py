@@ -24,11 +24,11 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec, splits_text
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.checkpoint import ClassLists
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec, splits_text
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import OpKind
 
 
 def _are_reordered(one: Sequence[str], other: Sequence[str]) -> bool:

@@ -24,14 +24,14 @@ import dataclasses
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.padding import fillers
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding, Severity
-from mmseg_guard.spec.run import RunSpec
 
 REPLACEMENT = 'IgnoreAwareCrossEntropyLoss'
 

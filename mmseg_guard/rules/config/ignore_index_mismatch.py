@@ -24,6 +24,9 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing, pixels_text
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import RELABEL, Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool, MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.ignoring import ignore_settings, pixels_reaching
@@ -35,9 +38,6 @@ from mmseg_guard.rules.masks import (
     origin_text,
 )
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.edits import RELABEL, Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 
 CODE = 'ignore-index-mismatch'
 

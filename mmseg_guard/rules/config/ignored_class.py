@@ -27,18 +27,18 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import percent, values_text
+from mmseg_guard.core.answers import folded
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.run_stats import MeasuredRun
+from mmseg_guard.relabel.view import OUR_STEPS
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.ignoring import ignore_settings
 from mmseg_guard.rules.masks import class_text
-from mmseg_guard.rules.readings.view import OUR_STEPS
 from mmseg_guard.rules.remedies import help_of
 from mmseg_guard.rules.strays import VOID_NAMES
-from mmseg_guard.spec.answers import folded
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import OpKind
 
 CODE = 'ignored-class'
 _ONE_CLASS = 'no crash; the model predicts the one class everywhere, and its scores mean nothing'

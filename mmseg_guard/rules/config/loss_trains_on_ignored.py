@@ -23,14 +23,14 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing, percent
+from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.findings import WARNING, Finding
+from mmseg_guard.core.model import Head, Loss, LossKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.padding import fillers
-from mmseg_guard.spec.config_tree import ConfigTree
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.findings import WARNING, Finding
-from mmseg_guard.spec.model import Head, Loss, LossKind
 
 _CAUSES = ('ignore-index-mismatch', 'pad-value-mismatch', 'binary-mask-255', 'binary-head-misconfigured')
 

@@ -23,13 +23,13 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.edits import Fix
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.changes import remove_steps
-from mmseg_guard.spec.config_tree import ConfigTree
-from mmseg_guard.spec.edits import Fix
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import Role, TransformSpec
 
 # Other steps read the mask by its name, or give the same result when they run twice.
 _MOVE_EACH_ENTRY = ('RandomCrop', 'RandomFlip', 'RandomRotate', 'RandomRotFlip', 'RandomMosaic', 'SegRescale')

@@ -22,13 +22,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, Finding
-from mmseg_guard.spec.pipeline import Role
 
 
 def _finding(step_name: str, advice: str, key: str, found: str, fix: Fix | None = None) -> Finding:

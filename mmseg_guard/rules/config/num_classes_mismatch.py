@@ -31,15 +31,15 @@ from __future__ import annotations
 from typing import Collection, Iterator
 
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import TRAIN, VAL, ClassListMistake, DatasetSpec, Split
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import Role
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.dataset import TRAIN, VAL, ClassListMistake, DatasetSpec, Split
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import Role
-from mmseg_guard.spec.run import RunSpec
 
 CODE = 'num-classes-mismatch'
 

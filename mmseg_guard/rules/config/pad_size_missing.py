@@ -18,13 +18,13 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, Finding
-from mmseg_guard.spec.pipeline import Role
 
 _USUAL_STRIDE = 32
 

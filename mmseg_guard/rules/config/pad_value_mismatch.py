@@ -29,6 +29,12 @@ from typing import Any, Collection, Iterator, Sequence
 
 import numpy as np
 
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.model import Contract
+from mmseg_guard.core.pipeline import Fill, OpKind, Overflow, Role, TransformSpec
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
 from mmseg_guard.labels.ops import Refused
@@ -37,12 +43,6 @@ from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.masks import CRASH, class_text
 from mmseg_guard.rules.padding import fillers, only_pads
 from mmseg_guard.rules.remedies import settings_text
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.model import Contract
-from mmseg_guard.spec.pipeline import Fill, OpKind, Overflow, Role, TransformSpec
-from mmseg_guard.spec.run import RunSpec
 
 _MESSAGE = 'fills labels with something other than the ignore value'
 

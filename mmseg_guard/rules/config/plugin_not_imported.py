@@ -21,11 +21,11 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.remedies import PLUGIN, import_advice, imported_modules, imports_plugin, our_parts
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import WARNING, Finding
 
 
 @check(MeasuredRun, 'that the config imports the classes of mmseg_guard', needs=Needs.CONFIG)

@@ -23,14 +23,14 @@ from __future__ import annotations
 from typing import Any, Iterator, Mapping
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec
+from mmseg_guard.core.findings import WARNING, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.batch_sizes import RESIZES, pair
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.changes import remove_steps
-from mmseg_guard.spec.config_tree import ConfigTree, Part
-from mmseg_guard.spec.dataset import TRAIN, DatasetSpec
-from mmseg_guard.spec.findings import WARNING, Finding
-from mmseg_guard.spec.pipeline import Role
 
 _ALWAYS = ('PhotoMetricDistortion', 'RandomRotFlip', 'RandomCrop', 'RandomChoice')
 _BY_CHANCE = ('RandomRotate', 'RandomCutOut', 'RandomMosaic', 'RandomApply', 'RandomGrayscale')

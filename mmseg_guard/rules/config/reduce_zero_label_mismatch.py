@@ -25,15 +25,15 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing, percent
+from mmseg_guard.core.dataset import splits_text
+from mmseg_guard.core.edits import RELABEL, Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.run_stats import MeasuredRun
+from mmseg_guard.relabel.zero import disagreement, dropped_class, flags_of, zeros_of
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.masks import class_text
-from mmseg_guard.rules.readings.zero import disagreement, dropped_class, flags_of, zeros_of
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.dataset import splits_text
-from mmseg_guard.spec.edits import RELABEL, Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import OpKind
 
 CODE = 'reduce-zero-label-mismatch'
 

@@ -22,13 +22,13 @@ from __future__ import annotations
 from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.dataset import TEST, TRAIN, VAL
+from mmseg_guard.core.findings import WARNING, Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.data.run_stats import MeasuredRun
+from mmseg_guard.relabel.view import OUR_STEPS
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.readings.view import OUR_STEPS
-from mmseg_guard.spec.config_tree import ConfigTree
-from mmseg_guard.spec.dataset import TEST, TRAIN, VAL
-from mmseg_guard.spec.findings import WARNING, Finding
-from mmseg_guard.spec.report import Report
 
 CODE = 'unused-variable'
 # By variable: the dataset's argument that it is meant for, and the splits.

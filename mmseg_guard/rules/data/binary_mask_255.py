@@ -23,16 +23,16 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count, shares_text
+from mmseg_guard.core.dataset import TEST, VAL
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.labels.mapping import Stored
+from mmseg_guard.relabel.white import White, holders, judge_white
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import CRASH, about_masks, class_text, expected_text, origin_text
-from mmseg_guard.rules.readings.white import White, holders, judge_white
-from mmseg_guard.spec.dataset import TEST, VAL
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import OpKind
 
 _ENOUGH_SAMPLED = 3
 

@@ -21,13 +21,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import shares_text
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.run_stats import MaskPool
+from mmseg_guard.relabel.levels import are_raw_cityscapes_ids
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import CRASH, about_masks, datasets_of, expected_text, illegal_labels
-from mmseg_guard.rules.readings.levels import are_raw_cityscapes_ids
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, Finding
 
 
 @check(MaskPool, 'raw Cityscapes ids', rank=30)

@@ -23,13 +23,13 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import TEST, VAL
+from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import ANY_ERROR, Needs, check
 from mmseg_guard.rules.masks import class_text
-from mmseg_guard.spec.dataset import TEST, VAL
-from mmseg_guard.spec.findings import WARNING, Finding
 
 
 def _own_code_leaves_one_class(all_stats: Sequence[DatasetStats], classes_seen: int) -> bool:

@@ -28,18 +28,18 @@ from typing import Iterator
 import numpy as np
 
 from mmseg_guard.common.wording import count, listing, shares_text
+from mmseg_guard.core.edits import RELABEL, Fix, SetValue
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.groups import MaskGroup, stored_pixels
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.labels.ops import is_grey
 from mmseg_guard.labels.predict import MaskState
+from mmseg_guard.relabel.attempt import LONGEST_TABLE
+from mmseg_guard.relabel.parts import has_bands
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import about_masks, datasets_of, expected_text, refusals
-from mmseg_guard.rules.readings.attempt import LONGEST_TABLE
-from mmseg_guard.rules.readings.parts import has_bands
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.edits import RELABEL, Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, Finding
 
 
 def _kind(group: MaskGroup) -> str:

@@ -22,11 +22,11 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from mmseg_guard.core.dataset import TEST, TRAIN
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.layout import likely_reason
-from mmseg_guard.spec.dataset import TEST, TRAIN
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 
 
 @check(DatasetStats, 'that each dataset has samples', rank=1)

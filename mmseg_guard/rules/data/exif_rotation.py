@@ -22,13 +22,13 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Example, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.data.stats import SizeMismatch
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Example, Finding
-from mmseg_guard.spec.pipeline import Role
 
 
 def _sort_pairs(run: MeasuredRun) -> tuple[list[SizeMismatch], list[SizeMismatch], bool]:

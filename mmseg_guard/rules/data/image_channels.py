@@ -27,13 +27,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity, urgency
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.image_stats import ReceivedImages, Trace
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.inputs import Remedy, fit_to_images, has_stock_loader, keep_everything
 from mmseg_guard.rules.remedies import help_of
-from mmseg_guard.spec.edits import Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding, Severity, urgency
-from mmseg_guard.spec.pipeline import Role
 
 
 def _loses_bands(trace: Trace) -> bool:

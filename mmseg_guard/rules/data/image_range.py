@@ -32,6 +32,10 @@ import math
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing, percent
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity, urgency
+from mmseg_guard.core.images import Bands
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.image_stats import ImageSample, ReceivedImages, Trace
 from mmseg_guard.labels.bands import pooled
 from mmseg_guard.rules.catalog import check
@@ -44,10 +48,6 @@ from mmseg_guard.rules.inputs import (
     keep_everything,
     range_text,
 )
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding, Severity, urgency
-from mmseg_guard.spec.images import Bands
-from mmseg_guard.spec.pipeline import Role
 
 _NEARLY_BLACK, _MOST_CLIPPED, _FAR, _FLAT = 32, 0.05, 8.0, 0.03
 

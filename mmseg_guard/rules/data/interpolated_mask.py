@@ -23,6 +23,10 @@ from typing import Iterator
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import count, values_text
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MaskPool, MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
@@ -33,10 +37,6 @@ from mmseg_guard.rules.masks import (
     illegal_labels,
     origin_text,
 )
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import Role
 
 _REDO = 'resize the original masks again with nearest-neighbour (Image.NEAREST, cv2.INTER_NEAREST)'
 _SILENT = 'no crash; a thin line of a wrong class is trained round each object'

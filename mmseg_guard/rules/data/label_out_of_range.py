@@ -29,13 +29,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import pixels_text
+from mmseg_guard.core.dataset import TEST, VAL
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text, refusals
 from mmseg_guard.rules.strays import OUT_OF_RANGE
-from mmseg_guard.spec.dataset import TEST, VAL
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, Finding
 
 
 @check(MaskPool, 'label range', rank=60, symptom_of=['reduce-zero-label-mismatch'])

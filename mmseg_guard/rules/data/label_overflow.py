@@ -23,12 +23,12 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing, value_text
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool
+from mmseg_guard.relabel.view import VOID_LEVELS
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import about_masks, expected_text
-from mmseg_guard.rules.readings.view import VOID_LEVELS
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 
 
 @check(MaskPool, 'ids that do not fit 8 bits', rank=20)

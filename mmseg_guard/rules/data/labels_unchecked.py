@@ -25,9 +25,9 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import ANY_ERROR, Needs, check
-from mmseg_guard.spec.findings import WARNING, Finding
 
 CODE = 'labels-unchecked'
 _IN_THE_PIPELINE = "add dict(type='LabelCheck', num_classes=N) after LoadAnnotations, with N as your class count"

@@ -25,6 +25,9 @@ from typing import Iterator
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import count, listing, shares_text
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.groups import MaskGroup, stored_pixels
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.labels.mapping import Stored
@@ -33,9 +36,6 @@ from mmseg_guard.labels.predict import MaskState
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import CRASH, about_masks, datasets_of, expected_text
 from mmseg_guard.rules.remedies import import_advice
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, Finding
-from mmseg_guard.spec.pipeline import OpKind
 
 _EXPORT = 'export the masks again as PNG from your labelling tool; converting these files keeps the noise'
 

@@ -32,13 +32,13 @@ import statistics
 from typing import Iterator, NamedTuple, Sequence
 
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import DatasetSpec, splits_text
+from mmseg_guard.core.edits import Fix, TurnMasks
+from mmseg_guard.core.findings import WARNING, Finding
+from mmseg_guard.core.images import Comparison
 from mmseg_guard.data.image_stats import Decoded, DecodedPairs, ImageSample
 from mmseg_guard.labels.turns import Turn
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.spec.dataset import DatasetSpec, splits_text
-from mmseg_guard.spec.edits import Fix, TurnMasks
-from mmseg_guard.spec.findings import WARNING, Finding
-from mmseg_guard.spec.images import Comparison
 
 # All in standard deviations of luck. A reading is clearly better where it fits, and gains this much.
 _FITS, _GAIN = 4, 3

@@ -27,13 +27,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.layout import likely_reason, stock_loader_opens
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import Role
 
 
 @check(DatasetStats, 'that every image has a mask', rank=2)

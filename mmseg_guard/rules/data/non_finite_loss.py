@@ -22,8 +22,8 @@ from __future__ import annotations
 from typing import Iterator, NamedTuple
 
 from mmseg_guard.common.wording import percent
+from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.spec.findings import WARNING, Finding
 
 
 class NonFiniteLoss(NamedTuple):

@@ -20,14 +20,14 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import shares_text
+from mmseg_guard.core.dataset import splits_text
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text
-from mmseg_guard.spec.dataset import splits_text
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, Finding
 
 
 def _counts_from_one(pool: MaskPool, stats: DatasetStats) -> bool:

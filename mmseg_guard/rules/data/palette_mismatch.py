@@ -27,16 +27,16 @@ import collections
 from typing import Iterator
 
 from mmseg_guard.common.wording import count, listing, value_text
+from mmseg_guard.core.answers import Answers
+from mmseg_guard.core.dataset import Pair
+from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.findings import ERROR, WARNING, Example, Finding
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.labels.mapping import Stored
+from mmseg_guard.relabel.colors import moved_colors, palettes_of
+from mmseg_guard.relabel.view import views_of
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.readings.colors import moved_colors, palettes_of
-from mmseg_guard.rules.readings.view import views_of
-from mmseg_guard.spec.answers import Answers
-from mmseg_guard.spec.dataset import Pair
-from mmseg_guard.spec.edits import RELABEL
-from mmseg_guard.spec.findings import ERROR, WARNING, Example, Finding
 
 CODE = 'palette-mismatch'
 _SHOWN = 3

@@ -20,12 +20,12 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.findings import ERROR, WARNING, Example, Finding
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.stats import DatasetStats, SizeMismatch
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.spec.dataset import TRAIN
-from mmseg_guard.spec.findings import ERROR, WARNING, Example, Finding
-from mmseg_guard.spec.pipeline import Role, TransformSpec
 
 # A mask that lacks a row or two still lies on its objects.
 _NEARLY_EQUAL_PIXELS = 2

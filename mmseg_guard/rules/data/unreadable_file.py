@@ -31,6 +31,9 @@ from typing import Iterator
 import numpy as np
 
 from mmseg_guard.common.wording import listing, values_text
+from mmseg_guard.core.edits import RELABEL, Fix, SetValue
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
+from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MaskPool
@@ -39,9 +42,6 @@ from mmseg_guard.labels.decoded import MaskState, cast_to_bytes
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.layout import stock_loader_opens
 from mmseg_guard.rules.masks import about_masks, datasets_of
-from mmseg_guard.spec.edits import RELABEL, Fix, SetValue
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
-from mmseg_guard.spec.pipeline import Role
 
 CODE = 'unreadable-file'
 _EFFECT = 'the loader fails when it comes to this file, and does not name it'

@@ -22,10 +22,10 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import splits_text
+from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.data.unused import UnusedFiles
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.spec.dataset import splits_text
-from mmseg_guard.spec.findings import WARNING, Finding
 
 _CAUSES = ['empty-dataset', 'missing-mask', 'unreadable-file']
 

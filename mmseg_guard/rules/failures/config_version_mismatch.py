@@ -19,10 +19,10 @@ from __future__ import annotations
 
 from typing import Match, Sequence
 
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.failures.quoted_variable import NOT_REGISTERED
 from mmseg_guard.rules.failures.unknown_argument import UNEXPECTED, holders
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains(

@@ -21,9 +21,9 @@ import re
 from typing import Match
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.config_tree import Part
-from mmseg_guard.spec.failed_run import FailedRun
 
 _STOCK_CHECK = (
     r'/(?:mmseg/(?:models|datasets/(?:transforms|pipelines)|evaluation)|mmcv/(?:transforms|cnn)'

@@ -18,9 +18,9 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import remove_steps, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains("KeyError: 'ann_info'", r'/loading\.py ', needs_frames=False)

@@ -20,10 +20,10 @@ from __future__ import annotations
 
 from typing import Iterator, Match
 
+from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.config_tree import Part
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains(r'max\(\): Expected reduction dim|operation does not have an identity', ' binary_cross_entropy ')

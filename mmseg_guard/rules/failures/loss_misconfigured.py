@@ -21,10 +21,10 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.config_tree import Part
-from mmseg_guard.spec.failed_run import FailedRun
 
 _IN_A_HEAD = r'/decode_heads/\w+\.py (?:loss_by_feat|losses) '
 

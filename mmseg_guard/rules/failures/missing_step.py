@@ -31,11 +31,11 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Match, Sequence
 
+from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, add_step, add_step_before
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.remedies import step_text
-from mmseg_guard.spec.edits import SetValue
-from mmseg_guard.spec.failed_run import FailedRun
 
 _FORMAT_STEPS = ('PackSegInputs', 'DefaultFormatBundle', 'ImageToTensor', 'Collect')
 _IMAGENET = {'mean': [123.675, 116.28, 103.53], 'std': [58.395, 57.12, 57.375], 'to_rgb': True}

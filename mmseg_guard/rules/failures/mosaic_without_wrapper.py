@@ -23,11 +23,11 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, position
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.config_tree import Part
-from mmseg_guard.spec.edits import SetValue
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains("^AssertionError$|^KeyError: 'mix_results'", "'mix_results'|_mosaic_transform")

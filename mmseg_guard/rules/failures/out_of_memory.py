@@ -19,8 +19,8 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains('CUDA (?:error: )?out of memory', rank=40)

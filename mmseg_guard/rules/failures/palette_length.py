@@ -18,8 +18,8 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains('palette does not match classes|length of classes should be equal to palette', rank=55)

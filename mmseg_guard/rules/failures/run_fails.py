@@ -19,10 +19,10 @@ from __future__ import annotations
 
 import re
 
+from mmseg_guard.core.failed_run import FailedRun
+from mmseg_guard.core.failure import Failure
+from mmseg_guard.core.findings import Finding
 from mmseg_guard.rules.failure_table import Cause, failure_finding
-from mmseg_guard.spec.failed_run import FailedRun
-from mmseg_guard.spec.failure import Failure
-from mmseg_guard.spec.findings import Finding
 
 RUN_FAILS = 'run-fails'
 # The code that raised is seldom the one at fault, if it is torch's or Python's own.

@@ -18,10 +18,10 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, own_steps, position
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.edits import SetValue
-from mmseg_guard.spec.failed_run import FailedRun
 
 _PACKING = ('PackSegInputs', 'DefaultFormatBundle', 'Collect')
 

@@ -21,8 +21,8 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.failed_run import FailedRun
 
 _LOADING = r'/checkpoint\.py |/hub\.py '
 

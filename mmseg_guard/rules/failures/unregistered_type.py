@@ -21,10 +21,10 @@ from __future__ import annotations
 import difflib
 from typing import Match
 
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.failures.quoted_variable import NOT_REGISTERED
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains(NOT_REGISTERED, rank=45)

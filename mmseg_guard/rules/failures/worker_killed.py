@@ -20,8 +20,8 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.spec.failed_run import FailedRun
 
 
 @explains(r'DataLoader worker \(pid \d+\) is killed by signal: (Bus error|Killed)')

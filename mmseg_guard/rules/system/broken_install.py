@@ -35,6 +35,7 @@ from dataclasses import replace
 from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import command_line, listing
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.cuda import (
@@ -46,7 +47,6 @@ from mmseg_guard.rules.cuda import (
     replace_mmcv,
     unloadable_mmcv_ops,
 )
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 from mmseg_guard.system.environment import version_numbers
 from mmseg_guard.system.install import Distribution, InstallFacts, Trial
 from mmseg_guard.system.log import LogFacts, parse_log

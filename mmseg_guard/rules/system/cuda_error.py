@@ -33,10 +33,10 @@ from __future__ import annotations
 from typing import Iterable, Iterator
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.errors import Unknown, describe_error
 from mmseg_guard.rules.catalog import ANY_ERROR, check
 from mmseg_guard.rules.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
-from mmseg_guard.spec.findings import ERROR, Finding
 from mmseg_guard.system.crash import CrashFacts
 from mmseg_guard.system.environment import NoCudaFacts
 from mmseg_guard.system.log import LogFacts

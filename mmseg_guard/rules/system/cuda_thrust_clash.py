@@ -24,6 +24,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.cuda import (
     KNOWN_MESSAGES,
@@ -33,7 +34,6 @@ from mmseg_guard.rules.cuda import (
     known,
     logged_torch_cuda,
 )
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 from mmseg_guard.system.environment import EnvFacts
 from mmseg_guard.system.log import LogFacts
 from mmseg_guard.system.log_crash import Crash

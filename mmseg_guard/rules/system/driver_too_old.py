@@ -24,6 +24,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Iterator
 
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.cuda import (
@@ -35,7 +36,6 @@ from mmseg_guard.rules.cuda import (
     logged_torch_cuda,
     stray_accesses,
 )
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 from mmseg_guard.system.environment import EnvFacts, version_numbers
 from mmseg_guard.system.log import LogFacts
 

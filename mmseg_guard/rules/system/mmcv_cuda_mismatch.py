@@ -30,6 +30,7 @@ from dataclasses import replace
 from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.cuda import (
     KNOWN_MESSAGES,
@@ -43,7 +44,6 @@ from mmseg_guard.rules.cuda import (
     reinstall_mmcv,
     unloadable_mmcv_ops,
 )
-from mmseg_guard.spec.findings import ERROR, WARNING, Finding
 from mmseg_guard.system.environment import NO_CUDA, EnvFacts
 from mmseg_guard.system.log import LogFacts
 

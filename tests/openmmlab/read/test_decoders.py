@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from PIL import ImageFile, features
 
+from mmseg_guard.core.pipeline import LabelPath
 from mmseg_guard.data.decode import Unreadable, read_mask
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.measure import Problem, measure_file
 from mmseg_guard.labels.decoded import MaskState
 from mmseg_guard.labels.predict import predict
-from mmseg_guard.spec.pipeline import LabelPath
 from tests.harness.mask_files import LABELS, RGB, encoded, every_mask_file, tagged, tiff
 
 pytestmark = pytest.mark.every_stack

@@ -6,13 +6,13 @@ import tifffile
 from PIL import Image
 
 from mmseg_guard import GuardError, SafePad
+from mmseg_guard.core.report import Report
 from mmseg_guard.data.decode import read_mask
 from mmseg_guard.data.measure import measure_mask
 from mmseg_guard.labels.predict import predict
 from mmseg_guard.openmmlab.config import load_config
 from mmseg_guard.openmmlab.read.components import find_class
 from mmseg_guard.openmmlab.read.run import read_config
-from mmseg_guard.spec.report import Report
 from tests.harness.pictures import palette_image
 from tests.harness.project import LABELS, MAJOR, TRAIN, VAL
 

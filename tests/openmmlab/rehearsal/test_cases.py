@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mmseg_guard.openmmlab.rehearsal.cases import SplitFacts, evaluation_cases, extreme_cases, read_epoch
+from mmseg_guard.rehearsal.cases import SplitFacts, evaluation_cases, extreme_cases, read_epoch
 
 
 def random_split(seed):

@@ -5,9 +5,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from mmseg_guard.check import diagnose_config
 from mmseg_guard.checks.options import Options
-from mmseg_guard.openmmlab.check import diagnose_config
-from mmseg_guard.openmmlab.rehearsal.budget import Budget
+from mmseg_guard.rehearsal.budget import Budget
 from tests.harness.project import IS_ONEDL, MAJOR, TEST, TRAIN, skip_if_old, stripes
 from tests.harness.runs import TOOLS
 from tests.harness.support import codes
@@ -225,8 +225,8 @@ def test_beside_a_gpu_a_new_python_takes_a_config_in_pure_python(project, monkey
     parts.odd_validation_image(project)
     path = project.root / project.write()
     path.write_text('from mmseg.models import UNet\n' + path.read_text().replace("'UNet'", 'UNet'))
-    monkeypatch.setattr('mmseg_guard.openmmlab.rehearsal.run.torch', mock.Mock(**{'cuda.is_available': lambda: True}))
-    monkeypatch.setattr('mmseg_guard.openmmlab.rehearsal.run.in_fork', None)
+    monkeypatch.setattr('mmseg_guard.rehearsal.run.torch', mock.Mock(**{'cuda.is_available': lambda: True}))
+    monkeypatch.setattr('mmseg_guard.rehearsal.run.in_fork', None)
     report = project.check(path, rehearse=True)
     assert (codes(report), passed(report)) == (['size-not-divisible'], ['training']), report.skipped
 

@@ -1,0 +1,1 @@
+"""`mmseg-guard doctor`: the cause of a crash, from a log or from this machine."""

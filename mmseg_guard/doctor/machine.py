@@ -1,0 +1,97 @@
+"""`mmseg-guard doctor` on this machine. The frameworks are imported only in a child process."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from typing import Any
+
+from mmseg_guard.core.report import Report
+from mmseg_guard.rules.catalog import run_checks
+from mmseg_guard.system import probes
+from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
+from mmseg_guard.system.install import InstallFacts, Trial, list_distributions
+
+TRIALS_TIMEOUT_SECONDS = 300
+_TRIALS_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), 'install_trials.py')
+# The child gets this process's search path, so that it judges the same packages.
+_BOOTSTRAP = 'import runpy, sys; sys.path[:] = sys.argv[3:]; runpy.run_path(sys.argv[2], run_name="__main__")'
+
+
+def diagnose_machine() -> Report:
+    report = Report()
+    trials, environment = _run_trials(report)
+    environment = environment or _environment_without_torch()
+    _note_inventory(report, trials, environment)
+    run_checks(InstallFacts(list_distributions(sys.path), trials), report)
+    # No run is under way: every Xid since boot counts, and what a run would import is not known.
+    run_checks(replace(environment, earlier_xids=None, imported_packages=None), report)
+    return report
+
+
+def _run_trials(report: Report) -> tuple[tuple[Trial, ...], EnvFacts | None]:
+    with tempfile.TemporaryDirectory(prefix='mmseg_guard_doctor_') as folder:
+        results = os.path.join(folder, 'results')
+        command = [sys.executable, '-c', _BOOTSTRAP, results, _TRIALS_SCRIPT, *sys.path]
+        quiet = subprocess.DEVNULL
+        try:
+            child = subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=TRIALS_TIMEOUT_SECONDS)
+            status = child.returncode
+            ending = f'Python was killed by signal {-status}' if status < 0 else f'Python exited with status {status}'
+        except subprocess.TimeoutExpired:
+            status, ending = 1, f'no answer within {TRIALS_TIMEOUT_SECONDS} seconds'
+        records = _read_records(results)
+    trials: list[Trial] = []
+    environment = None
+    for kind, value in records:
+        if kind == 'start':
+            # Stands as the outcome if the child never reports the end.
+            trials.append(Trial(**value, error=ending))
+        elif kind == 'end':
+            trials[-1] = Trial(trials[-1].package, trials[-1].statement, **value)
+        else:
+            environment = value
+    if status and environment is None:
+        report.note_skipped('the remaining imports, and whether CUDA starts', ending)
+    return tuple(trials), environment
+
+
+def _read_records(path: str) -> list[tuple[str, Any]]:
+    records = []
+    with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError), open(path, 'rb') as stream:
+        while True:
+            records.append(pickle.load(stream))
+    return records
+
+
+def _environment_without_torch() -> EnvFacts:
+    driver = probes.probe_driver()
+    xids = probes.probe_xids()
+    # A card that fell off the bus silences nvidia-smi, and shows only in the kernel log.
+    if driver is None and not xids:
+        return NoCudaFacts(reason='there is no working torch, and nvidia-smi finds no GPU')
+    return EnvFacts(gpus=driver.gpus if driver else None, driver_version=driver.version if driver else None, xids=xids)
+
+
+def _note_inventory(report: Report, trials: tuple[Trial, ...], environment: EnvFacts) -> None:
+    report.note_checked(f'Python {sys.version.split()[0]} ({sys.executable})')
+    imports = [trial for trial in trials if trial.statement == f'import {trial.package}']
+    for trial in imports:
+        if trial.location:
+            report.note_checked(f'{trial.package} {trial.version} ({os.path.dirname(trial.location)})')
+    # mmengine belongs to one line of mmseg only. Where it is needed, importing mmseg says so.
+    absent = [trial.package for trial in imports if not trial.installed and trial.package != 'mmengine']
+    if absent:
+        report.note_skipped(', '.join(absent), f'not installed for {sys.executable}')
+    for gpu in environment.gpus or ():
+        capability = ', compute capability {}.{}'.format(*gpu.capability) if gpu.capability else ''
+        report.note_checked(f'{gpu.name}{capability}, driver {environment.driver_version or "unknown"}')
+    if environment.cuda_starts:
+        report.note_checked(f'CUDA {environment.torch_cuda} starts')
+    elif environment.cuda_start_error:
+        report.note_skipped('running on a GPU', f'CUDA does not start ({environment.cuda_start_error})')

@@ -1,0 +1,210 @@
+"""Repairing a config: edit a plain copy of it, and write the difference as a child config."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+import tempfile
+from typing import Any, Mapping, Sequence
+
+from mmseg_guard.check import judge_config, rehearse_config
+from mmseg_guard.checks.options import Options
+from mmseg_guard.common.wording import short_path
+from mmseg_guard.core.answers import Answers
+from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.edits import Edit, SetValue, WriteSplit
+from mmseg_guard.core.pipeline import LabelOp
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
+from mmseg_guard.errors import CannotRun
+from mmseg_guard.fix import v0, v1
+from mmseg_guard.fix.config_text import config_text, overrides
+from mmseg_guard.fix.masks import Rewrite
+from mmseg_guard.fix.output import UNFINISHED_CONFIG, OutputFolder
+from mmseg_guard.fix.settings import unshared, value_at, with_value
+from mmseg_guard.fix.target import Loader, Target
+from mmseg_guard.openmmlab.config import load_config
+from mmseg_guard.openmmlab.framework import installed
+from mmseg_guard.openmmlab.read.components import Component, is_list
+from mmseg_guard.openmmlab.read.datasets import _takes
+from mmseg_guard.openmmlab.read.run import read_config
+from mmseg_guard.openmmlab.read.walk import STOCK_BASES
+from mmseg_guard.rehearsal.budget import Budget
+from mmseg_guard.relabel.steps import step_config
+from mmseg_guard.relabel.view import names_for
+from mmseg_guard.relabel.zero import flags_of
+from mmseg_guard.rules.remedies import PLUGIN, imported_modules, imports_plugin, our_parts
+from mmseg_guard.rules.strays import voc_color
+
+_WAYS_TO_LOAD = ('load_data_list', 'load_annotations', 'get_data_info', 'get_ann_info', '__getitem__')
+
+
+def is_lazy(config: Any) -> bool:
+    is_lazy_import = getattr(type(config), '_is_lazy_import', None)
+    return bool(is_lazy_import and is_lazy_import(config.filename))
+
+
+def plain_settings(config: Any) -> dict[str, Any]:
+    return unshared(config.to_dict() if is_lazy(config) else config._cfg_dict)
+
+
+def _palette_for(names: Sequence[str], dataset: DatasetSpec) -> list[list[int]]:
+    """A class keeps its colour. A new one gets a colour that is unlikely to be in a mask."""
+    old = dict(zip(dataset.class_names or (), dataset.palette))
+    return [list(old.get(name) or (level // 2 + 31 for level in voc_color(at))) for at, name in enumerate(names)]
+
+
+class SettingsTarget(Target):
+    """A config that is held as a plain dict. A subclass may word its text in another way."""
+
+    def __init__(self, name: str, settings: Mapping[str, Any], command: str) -> None:
+        super().__init__()
+        self.name, self._command = name, command
+        self.settings, self._original = unshared(settings), unshared(settings)
+        self._version = v0 if installed().major == 0 else v1
+        self._scratch = tempfile.TemporaryDirectory(prefix='mmseg_guard_')
+        self._splits: dict[str, tuple[str, str]] = {}
+        self._written: Any = None
+
+    def diagnose(self, options: Options) -> tuple[RunSpec, Report]:
+        config, report = installed().config_module().Config(copy.deepcopy(self.settings)), Report()
+        spec = dataclasses.replace(read_config(config, report), fix_command=self._command)
+        return spec, judge_config(config, *self.as_copied(spec, options), report)
+
+    def set(self, key: str, value: Any) -> None:
+        holder = key.rpartition('.')[0]
+        if holder.endswith('loss_decode') and value_at(self.settings, holder) is None:
+            # The head's default loss, which the config never spelt.
+            self.settings = with_value(self.settings, holder, {'type': 'CrossEntropyLoss'})
+        self.settings = with_value(self.settings, key, value)
+
+    def apply(self, edits: Sequence[Edit]) -> None:
+        for edit in edits:
+            if isinstance(edit, SetValue):
+                self.set(edit.key, edit.value)
+            elif isinstance(edit, WriteSplit) and not is_list(value_at(self.settings, edit.key)):
+                name, text = edit.file_name or f'split_{len(self._splits) + 1}.txt', '\n'.join(edit.names) + '\n'
+                path = os.path.join(self._scratch.name, name.replace('/', '_'))
+                with open(path, 'w', encoding='utf-8') as stream:
+                    stream.write(text)
+                self._splits[edit.key] = name, text
+                self.set(edit.key, path)
+        self._import_plugin()
+
+    def _import_plugin(self) -> None:
+        added = len(our_parts(self.settings)) > len(our_parts(self._original))
+        if added and not imports_plugin(self.settings):
+            self.set('custom_imports.imports', [*imported_modules(self.settings), PLUGIN])
+
+    def _list_classes(self, dataset: DatasetSpec, names: Sequence[str]) -> None:
+        arguments = value_at(self.settings, dataset.key)
+        for name, value in self._version.class_arguments(arguments, names, _palette_for(names, dataset)).items():
+            self.set(f'{dataset.key}.{name}', value)
+
+    def _use_plain_class(self, dataset: DatasetSpec, flag: str) -> None:
+        """A dataset's class may fix its class list and its flags. mmseg's base class takes them from the config."""
+        built = dataset.tracer.dataset
+        is_subset = dataset.class_names != tuple(self._version.own_classes(type(built)) or dataset.class_names or ())
+        if is_subset or not Component('', built=built).definers(*_WAYS_TO_LOAD) <= STOCK_BASES:
+            raise CannotRun(f'{flag} cannot be applied: the class {dataset.name} sets that itself. Change it there.')
+        layout = dataset.layout
+        arguments = {'img_suffix': layout.image_suffix, 'seg_map_suffix': layout.mask_suffix}
+        arguments.update(type=self._version.PLAIN_DATASET, reduce_zero_label=dataset.reduces_zero)  # type: ignore[call-overload]
+        self.set(dataset.key, {**value_at(self.settings, dataset.key), **arguments})
+        self._list_classes(dataset, dataset.class_names or ())
+
+    def take_settings(self, answers: Answers, spec: RunSpec) -> None:
+        count, reduces = answers.num_classes, answers.reduce_zero
+        for dataset in (dataset for dataset in spec.datasets if dataset.tracer):
+            dataset_class, names = type(dataset.tracer.dataset), dataset.class_names
+            resized = bool(count and names and len(names) != count)
+            if resized and self._version.own_classes(dataset_class):
+                self._use_plain_class(dataset, '--num-classes')
+            elif reduces not in (None, dataset.reduces_zero) and not _takes(dataset_class, 'reduce_zero_label'):
+                self._use_plain_class(dataset, 'reduce_zero_label')
+            if resized and count and names:
+                self._list_classes(dataset, names_for(names, count, answers))
+        for key, flag in flags_of(spec.datasets).items():
+            if reduces not in (None, flag):
+                self.set(key, reduces)
+        for head in spec.heads:
+            if count and head.num_labels != count:
+                self.set(f'{head.key}.num_classes', count)
+                if head.spells_out_channels:
+                    self.set(f'{head.key}.out_channels', count)
+
+    def set_steps(self, steps: Mapping[str, LabelOp], spec: RunSpec) -> None:
+        decoders = {dataset.key: dataset.path.decoder for dataset in spec.datasets}
+        configs = {key: [step_config(op, decoders[key])] if op.arguments else [] for key, op in steps.items()}
+        self.settings = self._version.with_steps(self.settings, configs)
+        self._import_plugin()
+
+    def left_out_classes(self, spec: RunSpec) -> list[str]:
+        return [
+            name
+            for dataset in spec.datasets
+            for name in (self._version.own_classes(type(dataset.tracer.dataset)) if dataset.tracer else ())
+            if name not in (dataset.class_names or ())
+        ]
+
+    def original_folders(self, spec: RunSpec) -> list[str]:
+        layouts = (dataset.layout for dataset in spec.datasets)
+        return [path for layout in layouts for path in (layout.image_folder, layout.mask_folder) if path]
+
+    def extra_files(self) -> list[str]:
+        return [name for name, _ in self._splits.values()]
+
+    def write_files(self, out: OutputFolder, rewrites: Sequence[Rewrite]) -> None:
+        """Write the ``extra_files``, and point the config at them and at the new masks."""
+        for key, (name, text) in self._splits.items():
+            out.write(name, text)
+            self.set(key, os.path.abspath(out / name))
+        for rewrite in rewrites:
+            dataset, layout = rewrite.dataset, rewrite.dataset.layout
+            folders = [os.path.abspath(out / item.folder) for item in rewrites if item.dataset.key == dataset.key]
+            self.set(layout.keys['mask_folder'], folders if len(folders) > 1 else folders[0])
+            if rewrite.suffix not in ('', layout.mask_suffix):
+                self.set(layout.keys['mask_suffix'], rewrite.suffix)
+            if dataset.path.decoder == 'tifffile':
+                self.set(dataset.decoder_key, 'pillow')
+
+    def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
+        return config_text(None, self.settings, notes)
+
+    def write_and_check(
+        self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
+    ) -> Report:
+        if self._written is None:
+            self.write_files(out, rewrites)
+        self.settings = self._version.with_other_pipelines(self.settings, self._original)
+        out.write(UNFINISHED_CONFIG, self.config_source(out, notes))
+        self._written, report = load_config(out / UNFINISHED_CONFIG), Report()
+        spec = dataclasses.replace(read_config(self._written, report), fix_command=self._command)
+        return judge_config(self._written, spec, options, report)
+
+    def other_loaders(self, dataset: DatasetSpec) -> dict[str, Loader]:
+        return self._version.other_loaders(self._written, dataset)
+
+    def rehearse(self, report: Report, options: Options) -> None:
+        rehearse_config(self._written, report, options, Budget())
+
+
+class ConfigTarget(SettingsTarget):
+    def __init__(self, path: str, cfg_options: Sequence[str], command: str) -> None:
+        self._config = load_config(path)
+        self._base = plain_settings(self._config)
+        super().__init__(path, plain_settings(load_config(path, cfg_options)) if cfg_options else self._base, command)
+
+    def original_files(self) -> list[str]:
+        # A config's text names each file that it inherits from, on a line of its own.
+        return [self.name, *(line for line in (self._config.text or '').splitlines() if os.path.isfile(line))]
+
+    def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
+        if is_lazy(self._config):
+            note = f'A text config cannot inherit from a pure-Python one, so this is a full copy of {self.name}.'
+            if our_parts(self.settings) and not imports_plugin(self.settings):
+                self.set('custom_imports.imports', [*imported_modules(self.settings), PLUGIN])
+            return config_text(None, self.settings, [*notes, note])
+        base = short_path(os.path.realpath(self.name), os.path.realpath(out.path))
+        return config_text(base, overrides(self._base, self.settings), notes or ['Nothing needed fixing.'])

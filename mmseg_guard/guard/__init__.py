@@ -1,0 +1,1 @@
+"""All that runs in a training process. It only watches."""

@@ -1,0 +1,1 @@
+"""The settings and the text of the config that `init` writes."""

@@ -1,0 +1,97 @@
+"""The text of a new config. What users edit stands once, at the top, under a name."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+from mmseg_guard.core.dataset import TEST, TRAIN
+from mmseg_guard.fix.config_text import comment, literal, overrides
+from mmseg_guard.init.config.model import parts_of
+from mmseg_guard.init.config.steps import train_steps
+from mmseg_guard.init.config.writer import config_writer
+from mmseg_guard.init.recipe import Recipe
+from mmseg_guard.openmmlab.framework import installed
+
+CONFIG_FORMAT = 1
+_FIRST = ('custom_imports', 'custom_hooks')
+# By the top-level key that they stand above.
+_COMMENTS = {
+    'custom_imports': 'The guard stops a bad run, and says why.',
+    'crop_size': 'Height and width. If the GPU runs out of memory, lower the batch size first.',
+    'train_pipeline': 'Pixels with the label 255 are ignored. Masks are padded with it.',
+    'test_pipeline': 'For validation and testing.',
+    'tta_model': 'For testing with --tta.',
+    'model': 'Each head has one output per class.',
+    'train_cfg': 'How long to train. To change it, run init again with --iterations N.',
+    'runner': 'How long to train. To change it, run init again with --iterations N.',
+}
+
+
+class _Name(str):
+    """Written without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _with_names(value: Any, variables: Mapping[str, Any]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)(_with_names(item, variables) for item in value)
+    if not isinstance(value, dict):
+        return value
+    spellings = [
+        *((key, variables[key], key) for key in ('data_root', 'classes', 'palette', 'crop_size')),
+        ('size', variables['crop_size'], 'crop_size'),
+        *(('pipeline', variables[name], name) for name in ('train_pipeline', 'test_pipeline')),
+    ]
+    if value.get('type') != 'STDCHead':
+        spellings.append(('num_classes', len(variables['classes']), 'len(classes)'))
+    named = {key: _Name(name) for key, meant, name in spellings if key in value and value[key] == meant}
+    return {key: named.get(key) or _with_names(item, variables) for key, item in value.items()}
+
+
+def _differences(base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Each dataset is written in full, so that nothing of the base's own data shows through."""
+    changes = overrides(base, settings)
+    for key in config_writer().DATASETS:
+        holder, name = key.split('.')
+        merges = name in (base.get(holder) or ()) and '_delete_' not in changes.get(holder, ())
+        dataset = {**({'_delete_': True} if merges else {}), **settings[holder][name]}
+        changes[holder] = {**changes.get(holder, {}), name: dataset}
+    return changes
+
+
+def config_source(
+    base_path: str | None,
+    base: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    recipe: Recipe,
+    origin: str,
+    notes: Sequence[str],
+) -> str:
+    """``origin`` says where the classes come from."""
+    datasets = installed().dataset_configs(settings)
+    # The user's answers may have changed the classes.
+    listed = next(part for part in parts_of(datasets[TRAIN][1]) if 'classes' in part)
+    variables = {
+        'data_root': recipe.root,
+        'classes': listed['classes'],
+        'palette': listed['palette'],
+        'crop_size': recipe.sizes.crop,
+        'train_pipeline': train_steps(datasets[TRAIN][1]),
+        'test_pipeline': train_steps(datasets[TEST][1]),
+    }
+    changes = _differences(base, settings)
+    data_keys = [key.partition('.')[0] for key in config_writer().DATASETS]
+    entries = {key: changes[key] for key in _FIRST if key in changes}
+    entries.update(variables)
+    entries.update({key: changes[key] for key in (*data_keys, 'model', *changes) if key in changes.keys() - entries})
+    if 'val_dataloader' in entries and entries['val_dataloader'] == entries['test_dataloader']:
+        entries['test_dataloader'] = _Name('val_dataloader')
+    comments = {**_COMMENTS, 'classes': f"A class's id is its place in this list. The names are {origin}."}
+    lines = [comment(text) for text in (f'Written by mmseg-guard init (format {CONFIG_FORMAT}).', *notes)]
+    lines += [f'_base_ = [{literal(base_path)}]'] if base_path else []
+    for key, value in entries.items():
+        lines += ['', comment(comments[key])] if key in comments else []
+        lines.append(f'{key} = {literal(_with_names(value, variables), len(key) + 3)}')
+    return '\n'.join(lines) + '\n'

@@ -1,0 +1,1 @@
+"""The formats that hold polygons, one module each."""

@@ -1,0 +1,73 @@
+"""What a new config must say about a dataset, in terms that mmseg 0.x and 1.x share."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from mmseg_guard.core.dataset import Split
+from mmseg_guard.init.folders import Folders
+
+# Photos are scaled down to this short side. Maps and slides are not, since their small objects would vanish.
+_LONGEST_SHORT_SIDE = 1024
+_SMALLEST_CROP = 64
+# Above this many pixels an image is predicted window by window, and is too large to be scaled at random.
+_MOST_PIXELS_AT_ONCE = 2048 * 1536
+
+
+class Sizes(NamedTuple):
+    # Height and width.
+    crop: tuple[int, int]
+    # The long and the short side that images are fitted into, or None where they stay as they are.
+    scale: tuple[int, int] | None
+    # The long and the short side of a usual image, as the model gets it.
+    usual: tuple[int, int]
+    # Each side of the model's input must be a multiple of this.
+    stride: int
+    # Whether training scales each image by a random factor, around ``scale`` or ``usual``.
+    scales_at_random: bool
+
+    @property
+    def is_huge(self) -> bool:
+        return self.usual[0] * self.usual[1] > _MOST_PIXELS_AT_ONCE
+
+
+@dataclass(frozen=True)
+class Recipe:
+    root: str
+    folders: Mapping[Split, Folders]
+    classes: Sequence[str]
+    palette: Sequence[Sequence[int]]
+    reduce_zero_label: bool
+    sizes: Sizes
+    # The arguments of LoadImageFromFile. Empty for ordinary photos.
+    loader: Mapping[str, Any]
+    mean: Sequence[float]
+    std: Sequence[float]
+    bgr_to_rgb: bool
+
+    @property
+    def train_images(self) -> int:
+        return len(self.folders[Split.TRAIN].names)
+
+
+def choose_sizes(
+    shapes: Sequence[tuple[int, int]], largest_crop: tuple[int, int], stride: int, fixed_crop: bool, may_shrink: bool
+) -> Sizes:
+    """``shapes`` are the images' heights and widths. For a ``fixed_crop``, the images are scaled to it."""
+    height, width = (statistics.median_low(sides) for sides in zip(*shapes))
+    short = min(height, width)
+    wanted = max(largest_crop) if fixed_crop else min(short, _LONGEST_SHORT_SIDE) if may_shrink else short
+    sides = [round(side * wanted / short) for side in (height, width)]
+    crop_height, crop_width = (
+        largest if fixed_crop else max(min(side, largest) // stride * stride, _SMALLEST_CROP, stride)
+        for side, largest in zip(sides, largest_crop)
+    )
+    usual = (max(sides), min(sides))
+    same_size = len({tuple(sorted(shape)) for shape in shapes}) == 1
+    # With room on the long side, it is the short side that sets each image's scale.
+    scale = usual if same_size else (4 * usual[0], usual[1])
+    stays = wanted == short and (same_size or not may_shrink) and not fixed_crop
+    at_random = not stays or (same_size and usual[0] * usual[1] <= _MOST_PIXELS_AT_ONCE)
+    return Sizes((crop_height, crop_width), None if stays else scale, usual, stride, at_random)

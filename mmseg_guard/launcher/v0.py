@@ -1,0 +1,75 @@
+"""What a launch changes in mmcv 1.x and mmseg 0.x: runners get the hook, and testing, which has no runner, a guard."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Callable
+
+from mmseg_guard.guard.patches import Patches
+from mmseg_guard.openmmlab.callers import calling_configs
+from mmseg_guard.openmmlab.config import command_line_overrides, command_line_values, hook_arguments
+
+if TYPE_CHECKING:
+    from mmseg_guard.launcher.run import Launch
+
+
+def prepare(launch: Launch, patches: Patches) -> None:
+    def call_hook(original: Callable[..., Any], runner: Any, fn_name: str, **keywords: Any) -> Any:
+        if fn_name == 'before_run':
+            from mmseg_guard.guard.v0 import SegGuardHook
+
+            launch.add_hook(runner, SegGuardHook, list(calling_configs()))
+        return original(runner, fn_name, **keywords)
+
+    def patch_config(utils: ModuleType) -> None:
+        patches.around(getattr(utils, 'Config', None), 'fromfile', launch.load)
+
+    def patch_testing(apis: ModuleType) -> None:
+        for name in ('single_gpu_test', 'multi_gpu_test'):
+            patches.around(apis, name, functools.partial(_guarded_test, launch))
+
+    patches.when_imported('mmcv.utils', patch_config)
+    patches.when_imported('mmcv.runner', lambda module: patches.around(module.BaseRunner, 'call_hook', call_hook))
+    patches.when_imported('mmseg.apis', patch_testing)
+
+
+def _work_dir(config: Any) -> str | None:
+    """Where upstream's test.py writes its scores."""
+    name = os.path.splitext(os.path.basename(getattr(config, 'filename', None) or ''))[0]
+    return next(iter(command_line_values('--work-dir')), os.path.join('work_dirs', name) if name else None)
+
+
+def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    # A runner's validation comes through here too, and its hook checks that.
+    if launch.has_runner:
+        return test(*arguments, **keywords)
+    from mmseg.utils import get_root_logger
+
+    from mmseg_guard.core.dataset import TEST
+    from mmseg_guard.guard.guard import Guard
+    from mmseg_guard.guard.settings import Settings
+    from mmseg_guard.openmmlab import evaluation_v0 as evaluation
+    from mmseg_guard.openmmlab.read.run import read_built
+
+    given = inspect.signature(test).bind(*arguments, **keywords).arguments
+    model, loader = list(given.values())[:2]
+    config = next(calling_configs(), launch.config) or {}
+    chosen = {'scan': 'full', 'on_error': 'raise', 'ignore': (), **hook_arguments(config)}
+    settings = Settings.from_arguments(chosen['scan'], chosen['on_error'], chosen['ignore'])
+    guard = Guard(settings, _work_dir(config), get_root_logger())
+    # Without scores no mask is read, and a test set may well have none.
+    scored = not given.get('format_only') and (given.get('pre_eval') or _may_score_later())
+    loaders = [(TEST, loader, None)] if scored else []
+    spec = guard.start(model, lambda report: read_built(config, model, loaders, report, command_line_overrides()))
+    evaluation.watch(spec.datasets if spec else (), guard.check_samples)
+    return guard.watching(test, lambda: 0)(*arguments, **keywords)
+
+
+def _may_score_later() -> bool:
+    """Before mmseg 0.17 the test function is not told. Those scripts score unless asked for other output alone."""
+    asked = {flag for flag in ('--eval', '--out', '--show', '--show-dir', '--format-only') if flag in sys.argv}
+    return '--eval' in asked or not asked

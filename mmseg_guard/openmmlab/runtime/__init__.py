@@ -1,1 +1,0 @@
-"""What the hook does while a run goes on."""

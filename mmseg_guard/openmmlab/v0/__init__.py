@@ -1,1 +1,0 @@
-"""What is particular to mmseg 0.x and mmcv 1.x."""

@@ -1,1 +1,0 @@
-"""What is particular to mmseg 1.x and mmengine."""
