@@ -138,7 +138,7 @@ class BinarizeMask(_Step):
                 _halt(binarizing_reduced_labels(), results)
             try:
                 results[key] = ops.binarize(_as_rgb(as_array(results[key]), 'bgr'), self.threshold, self.invert)
-            except ops.Refused as refused:
+            except ops.UnfitMask as refused:
                 _halt(refusal_finding(refused.refusal), results)
         return results
 
@@ -183,7 +183,7 @@ class RemapLabels(_Step):
             elif self.colors and labels.ndim == 3:
                 try:
                     results[key] = ops.colors_to_ids(_as_rgb(labels, self.channel_order), self.colors)
-                except ops.Refused as refused:
+                except ops.UnfitMask as refused:
                     _halt(refusal_finding(refused.refusal), results)
         return results
 

@@ -28,13 +28,11 @@ LAYERS = [
     'cli __init__ __main__',
 ]
 LAYER_OF = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
+ADAPTERS = {'openmmlab', 'guard', 'rehearsal', 'launcher', 'fix'}
 # The only packages of ours that may import each framework.
 IMPORTERS = {
     'torch': {'pytorch', 'openmmlab', 'guard', 'rehearsal', 'launcher', 'doctor'},
-    **{
-        name: {'openmmlab', 'guard', 'rehearsal', 'launcher', 'fix'}
-        for name in ('mmcv', 'mmengine', 'mmseg', 'albumentations')
-    },
+    **dict.fromkeys(('mmcv', 'mmengine', 'mmseg', 'albumentations'), ADAPTERS),
     # Only when a file needs the run's own decoder.
     'cv2': {'data', 'openmmlab', 'rehearsal'},
 }

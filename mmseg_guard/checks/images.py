@@ -13,7 +13,7 @@ from mmseg_guard.checks.sampling import spread
 from mmseg_guard.common.isolation import in_child
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
-from mmseg_guard.core.images import ModelInput, Stage
+from mmseg_guard.core.images import ImageStep, ModelInput
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
@@ -124,12 +124,12 @@ def _check_fit(samples: Sequence[ImageSample], report: Report) -> None:
     comparable = []
     for sample in samples:
         dataset = sample.dataset
-        has_stock_loaders = dataset.step(Role.LOAD_IMAGE) and (
+        has_built_in_loaders = dataset.step(Role.LOAD_IMAGE) and (
             dataset.step(Role.LOAD_LABELS) or dataset.bypasses_pipeline
         )
         what = f'how the masks of {dataset.key} fit their images'
-        if dataset.steps and not has_stock_loaders:
-            report.note_skipped(what, f'{listing(dataset.unknown) or "its pipeline"} loads them in its own way')
+        if dataset.steps and not has_built_in_loaders:
+            report.note_skipped(what, f'{listing(dataset.custom_code) or "its pipeline"} loads them in its own way')
         elif any(pixels.fit or pixels.is_the_mask for _, pixels in sample.measured):
             comparable.append(sample)
         elif sample.measured:
@@ -155,7 +155,7 @@ def _check_received(spec: RunSpec, model: ModelInput, samples: Sequence[ImageSam
     chosen = []
     for sample in samples:
         # A dataset or a wrapper of the user's may change an image after its pipeline.
-        others = set(sample.dataset.unknown) - {*model.unknown, *(step.name for step in sample.dataset.steps)}
+        others = set(sample.dataset.custom_code) - {*model.custom_code, *(step.name for step in sample.dataset.steps)}
         if others or sample.dataset.tracer is None:
             reason = f'{listing(sorted(others)) or "it"} fetches samples in its own way'
             report.note_skipped(f'{_RECEIVED}, for {sample.dataset.key}', reason)
@@ -173,15 +173,17 @@ def _check_received(spec: RunSpec, model: ModelInput, samples: Sequence[ImageSam
     channels = {trace.received.channels for trace in received.traces if trace.received}
     if not received.samples:
         raise Unknown('no pipeline gave an image')
-    if model.unknown:
-        report.note_skipped('the normalisation and the channels of the model', f'{listing(model.unknown)} is not known')
+    if model.custom_code:
+        report.note_skipped(
+            'the normalisation and the channels of the model', f'{listing(model.custom_code)} is not known'
+        )
     elif model.first_layer and channels - {model.channels or 3}:
         with contextlib.suppress(Exception):
             received = ReceivedImages(spec, model, received.samples, in_child(model.first_layer))
     run_checks(received, report)
 
 
-def _trace_all(model: ModelInput, chosen: Sequence[tuple[DatasetSpec, int]]) -> list[tuple[Stage, ...]]:
+def _trace_all(model: ModelInput, chosen: Sequence[tuple[DatasetSpec, int]]) -> list[tuple[ImageStep, ...]]:
     """Once time is up, a dataset gets only its first sample."""
     deadline, traces, last = time.monotonic() + _SECONDS_TRACING, [], None
     for dataset, index in chosen:

@@ -6,11 +6,11 @@ import dataclasses
 from typing import Iterable, Sequence
 
 from mmseg_guard.checks.causes import finish, judge_pool
+from mmseg_guard.checks.custom_code import weigh_errors, with_heads_matched
 from mmseg_guard.checks.images import check_images
 from mmseg_guard.checks.label_help import complete_help
 from mmseg_guard.checks.measure import measure_dataset
 from mmseg_guard.checks.options import Options
-from mmseg_guard.checks.own_code import weigh_errors, with_heads_matched
 from mmseg_guard.checks.summary import summarize_splits
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.report import Report
@@ -87,7 +87,7 @@ def _pools(spec: RunSpec, all_stats: Sequence[DatasetStats]) -> Iterable[MaskPoo
     pools: dict[object, MaskPool] = {}
     for stats in all_stats:
         if stats.groups:
-            key = stats.dataset.path, stats.contract, stats.opaque
+            key = stats.dataset.path, stats.contract, stats.behind_custom_code
             pool = pools.setdefault(key, MaskPool(spec, stats.contract, [], []))
             pool.stats.append(stats)
             pool.groups.extend(stats.groups.values())

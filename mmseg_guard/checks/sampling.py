@@ -40,26 +40,26 @@ def spread(total: int, wanted: int) -> range | list[int]:
 def observe_pipeline(stats: DatasetStats, report: Report) -> None:
     """Keep the prediction if the samples confirm it. Otherwise put what was seen in its place."""
     dataset = stats.dataset
-    if not dataset.unknown and not _loader_was_edited(stats):
+    if not dataset.custom_code and not _loader_was_edited(stats):
         return
-    custom = listing(dataset.unknown, 3) or 'an edited LoadAnnotations'
+    custom = listing(dataset.custom_code, 3) or 'an edited LoadAnnotations'
     group_of = {pair: group for group in stats.groups.values() for pair in group.cover(_PER_GROUP)}
-    has_own_loader = dataset.step(Role.LOAD_LABELS) is None
+    has_custom_loader = dataset.step(Role.LOAD_LABELS) is None
     # The user's loader may read what we cannot, so one file with each kind of problem is tried.
-    doubtful = {problem.kind: pair for pair, problem in stats.bad_masks} if has_own_loader else {}
-    broken = set() if has_own_loader else {pair for pair, _ in stats.bad_masks + stats.bad_images}
+    doubtful = {problem.kind: pair for pair, problem in stats.bad_masks} if has_custom_loader else {}
+    broken = set() if has_custom_loader else {pair for pair, _ in stats.bad_masks + stats.bad_images}
     # Any loader would wait for ever on a named pipe.
     broken |= {pair for pair, problem in stats.bad_masks if problem.kind == ProblemKind.DENIED}
     seen, failure = _watch(dataset, {*group_of, *doubtful.values(), *_evenly_spread(dataset)} - broken)
     stats.bad_masks = [(pair, problem) for pair, problem in stats.bad_masks if doubtful.get(problem.kind) not in seen]
     stats.left_behind_by = next(filter(None, (sample.left_behind_by for sample in seen.values())), '')
     if seen and all(sample.dropped_by for sample in seen.values()):
-        stats.groups, stats.complete, stats.opaque = {}, False, True
+        stats.groups, stats.complete, stats.behind_custom_code = {}, False, True
         wrapper = next(iter(seen.values())).dropped_by
         report.note_skipped(f'the labels of {dataset.key}', f'{wrapper} does not hand them to the model')
     elif _confirms(stats, group_of, seen):
         report.note_checked(f'{custom} on {count(len(seen), "sample")} of {dataset.key}: it keeps label values')
-    elif seen or has_own_loader or any(group.state == MaskState.LABELS for group in stats.groups.values()):
+    elif seen or has_custom_loader or any(group.state == MaskState.LABELS for group in stats.groups.values()):
         # Otherwise the pipeline fails on masks that we predict to be unusable, which confirms that too.
         _replace_prediction(stats, group_of, seen, custom)
         reason = f'mmseg_guard cannot predict {custom}, so it checked only {count(len(seen), "sample")}'
@@ -97,7 +97,7 @@ def _replace_prediction(
     stats: DatasetStats, group_of: dict[Pair, MaskGroup], seen: dict[Pair, _Seen], custom: str
 ) -> None:
     stats.predicted_labels = frozenset(label_pixels(stats.groups.values()))
-    stats.groups, stats.complete, stats.opaque = {}, False, True
+    stats.groups, stats.complete, stats.behind_custom_code = {}, False, True
     for pair, (facts, changed_by, _, _) in seen.items():
         group = group_of.get(pair)
         legal = all(not isinstance(value, tuple) and stats.contract.allows(value) for value in facts.values)

@@ -14,7 +14,7 @@ def batch_check_is_proof(spec: RunSpec, report: Report, silenced: Sequence[str])
     """Whether labels that pass the hook's check of a batch are also valid where each loss gets them."""
     about_the_machine = {entry.code for entry in checks_for(EnvFacts)}
     in_doubt = {*silenced, *(finding.code for finding in report.errors)} - about_the_machine
-    if in_doubt or report.crashed or spec.own_segmentors or spec.preprocess:
+    if in_doubt or report.crashed or spec.custom_segmentors or spec.preprocess:
         return False
     contract = spec.contract()
     # The preprocessor pads after the batch was checked.
@@ -22,7 +22,7 @@ def batch_check_is_proof(spec: RunSpec, report: Report, silenced: Sequence[str])
     return all(contract.allows(fill.value) for fill in fills) and all(
         head.num_labels >= contract.num_classes
         and head.ignore_index == contract.ignore_index
-        and not head.behind
-        and all(loss.is_stock and loss.own_ignore in (None, head.ignore_index) for loss in head.losses)
+        and not head.custom_code
+        and all(loss.is_built_in and loss.own_ignore in (None, head.ignore_index) for loss in head.losses)
         for head in spec.heads
     )

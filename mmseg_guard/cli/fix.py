@@ -14,7 +14,7 @@ from mmseg_guard.errors import CannotRun
 
 if TYPE_CHECKING:
     from mmseg_guard.core.answers import Answers
-    from mmseg_guard.fix.plan import Request
+    from mmseg_guard.fix.plan import FixOptions
     from mmseg_guard.fix.run import Outcome
     from mmseg_guard.fix.target import Target
 
@@ -64,7 +64,7 @@ def own_command() -> str:
     return command_line('mmseg-guard', *(word for word in sys.argv[1:] if word not in ('--unsafe', '--dry-run')))
 
 
-def print_outcome(outcome: Outcome, request: Request, output_format: str, train_flags: Sequence[str] = ()) -> int:
+def print_outcome(outcome: Outcome, request: FixOptions, output_format: str, train_flags: Sequence[str] = ()) -> int:
     """Returns the exit status."""
     from mmseg_guard.fix.story import story
 
@@ -111,11 +111,11 @@ def fix(
     """Write a repaired copy of CONFIG, and of its masks if need be, and check it. The originals are never touched."""
     from mmseg_guard.checks.folder import MaskFolder
     from mmseg_guard.fix.folder_target import FolderTarget
-    from mmseg_guard.fix.plan import Request
+    from mmseg_guard.fix.plan import FixOptions
     from mmseg_guard.fix.run import repair
 
     # For a folder, the class count says what is expected. It is not yet an answer to a finding.
-    request = Request(
+    request = FixOptions(
         answers_of(maps, None if masks else num_classes, reduce_zero), unsafe, dry_run, colors, not no_rehearse
     )
     target: Target

@@ -29,7 +29,7 @@ from mmseg_guard.render.text import printable
 @scanning_options
 def init(data: str, out: str, output_format: str, **flags: Any) -> int:
     """Write a config for the dataset in DATA, as it was downloaded, and check it. DATA is never changed."""
-    from mmseg_guard.fix.plan import Request
+    from mmseg_guard.fix.plan import FixOptions
     from mmseg_guard.init.files import Choices
     from mmseg_guard.init.prepare import Download
     from mmseg_guard.init.run import Wishes, start
@@ -38,7 +38,7 @@ def init(data: str, out: str, output_format: str, **flags: Any) -> int:
     answers = answers_of(flags['maps'], flags['num_classes'], flags['reduce_zero'])
     choices = Choices(flags['images'], flags['masks'], flags['suffix'])
     download = Download(data, choices, flags['classes'], flags['colors'], answers, flags['seed'])
-    request = Request(answers, flags['unsafe'], flags['dry_run'], flags['colors'], not flags['no_rehearse'])
+    request = FixOptions(answers, flags['unsafe'], flags['dry_run'], flags['colors'], not flags['no_rehearse'])
     options = scan_options(flags['ignore'], flags['jobs'], flags['no_cache'])
     with running_user_code():
         wishes = Wishes(flags['base'], flags['iterations'], own_command())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Iterator, Mapping, NamedTuple
 
 
-class Part(NamedTuple):
+class ConfigPart(NamedTuple):
     """A dict of the config that has a ``type``."""
 
     key: str
@@ -43,11 +43,11 @@ class ConfigTree:
             value = dict(_children(value)).get(name)
         return default if value is None else value
 
-    def parts(self, key: str) -> Iterator[Part]:
+    def parts(self, key: str) -> Iterator[ConfigPart]:
         """The part at ``key``, if it is one, and every part below it, in the config's order."""
         return _parts(key, self.get(key))
 
-    def part(self, key: str) -> Part | None:
+    def part(self, key: str) -> ConfigPart | None:
         """The innermost part that is at ``key`` or above it."""
         while key:
             value = self.get(key)
@@ -64,8 +64,27 @@ def _children(value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((str(index), item) for index, item in enumerate(value))
 
 
-def _parts(key: str, value: Any) -> Iterator[Part]:
-    if isinstance(value, Mapping) and 'type' in value:
-        yield Part(key, str(getattr(value['type'], '__name__', value['type'])).rpartition('.')[2], value)
-    for name, item in _children(value):
-        yield from _parts(f'{key}.{name}', item)
+def walk_config(config: Any, key: str = '') -> Iterator[tuple[str, Any]]:
+    """Every value at or below ``config`` with its dotted key, parents first. ``key`` is that of ``config`` itself."""
+    yield key, config
+    for name, item in _children(config):
+        yield from walk_config(item, f'{key}.{name}' if key else name)
+
+
+def walk_dicts(config: Any, key: str = '') -> Iterator[tuple[str, Any]]:
+    """As ``walk_config``, for the dicts alone."""
+    return ((at, value) for at, value in walk_config(config, key) if isinstance(value, Mapping))
+
+
+def type_name(config: Any) -> str:
+    """A config's ``type`` without scope or module. Empty if it has none."""
+    kind = config.get('type', '') if isinstance(config, Mapping) else ''
+    if isinstance(kind, str):
+        return kind.rpartition('.')[2]
+    return getattr(kind, '__name__', '')
+
+
+def _parts(key: str, config: Any) -> Iterator[ConfigPart]:
+    for at, value in walk_dicts(config, key):
+        if 'type' in value:
+            yield ConfigPart(at, type_name(value) or str(value['type']), value)

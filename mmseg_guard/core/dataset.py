@@ -85,7 +85,7 @@ class DatasetSpec:
     metric_ignore: int | None = None
     metric_ignore_key: str = ''
     # The user's own metric, where no stock one gets the labels.
-    own_metric: str = ''
+    custom_metric: str = ''
     # True where labels reach the metric without passing the pipeline (0.x evaluation).
     bypasses_pipeline: bool = False
     layout: Layout = Layout()
@@ -97,7 +97,7 @@ class DatasetSpec:
     read_mask: Callable[[str], bytes] | None = None
     read_image: Callable[[str], bytes] | None = None
     # What we do not know in this dataset, by name: custom steps, or a class that fetches samples in its own way.
-    unknown: tuple[str, ...] = ()
+    custom_code: tuple[str, ...] = ()
     # Runs the real pipeline on the pair with this index.
     observe: Callable[[int], Observed] | None = None
     # The built dataset and its transforms. Only the package openmmlab looks inside.

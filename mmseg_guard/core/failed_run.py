@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Iterator
 
-from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.dialect import Dialect
 from mmseg_guard.core.failure import Failure, Stage
@@ -57,7 +57,7 @@ class FailedRun:
     def loader(self, split: Split | None = None) -> str:
         return self.names.loader.format(split=split or self.split)
 
-    def datasets(self, *splits: Split) -> list[Part]:
+    def datasets(self, *splits: Split) -> list[ConfigPart]:
         """The datasets and wrappers that have a pipeline: of these splits, or of all."""
         parts = (part for split in splits or _SPLITS for part in self.config.parts(self.dataset(split)))
         return [part for part in parts if part.arguments.get('pipeline') is not None]
@@ -67,15 +67,15 @@ class FailedRun:
         keys = [f'{part.key}.pipeline' for part in self.datasets(split or self.split)]
         return sorted(keys, key=lambda key: -key.count('.')) or [f'{self.dataset(split)}.pipeline']
 
-    def steps(self, split: Split | None = None) -> list[Part]:
+    def steps(self, split: Split | None = None) -> list[ConfigPart]:
         """A split's transforms in order, with those inside other transforms."""
         return [step for key in self.pipelines(split) for step in self.config.parts(key)]
 
-    def step(self, *names: str) -> Part | None:
+    def step(self, *names: str) -> ConfigPart | None:
         """The first step in use that has one of these names."""
         return next((step for step in self.steps() if step.name in names), None)
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[ConfigPart]:
         """All that the run builds from its config."""
         for root in self.names.roots:
             yield from self.config.parts(root)
@@ -106,7 +106,7 @@ class FailedRun:
             return self.dataset()
         return '.'.join(known.split('.')[:2]) if known.startswith('model.') else known
 
-    def _built(self, near: str) -> Part | None:
+    def _built(self, near: str) -> ConfigPart | None:
         building = self.failure.building
         named = [part for part in self.parts() if building and part.name == building.type_name.rpartition('.')[2]]
         return next((part for part in named if part.key.startswith(near)), named[0] if named else None)

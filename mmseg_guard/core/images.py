@@ -38,7 +38,7 @@ class Normalization(NamedTuple):
     swapped_by: str = ''
 
 
-class Stage(NamedTuple):
+class ImageStep(NamedTuple):
     """An image after one step."""
 
     key: str
@@ -55,7 +55,7 @@ class ModelInput:
     """What the model expects of an image."""
 
     # Runs the real pipeline, and then the model's normalisation, on the pair with this index.
-    trace: Callable[[DatasetSpec, int], tuple[Stage, ...]]
+    trace: Callable[[DatasetSpec, int], tuple[ImageStep, ...]]
     # All that normalises this dataset's images, in order.
     normalizations: Callable[[DatasetSpec], tuple[Normalization, ...]]
     # The backbone's in_channels, where the config or its class tells.
@@ -64,7 +64,7 @@ class ModelInput:
     # Builds the real backbone, and gives the channels that its first layer takes. None if that does not tell.
     first_layer: Callable[[], int | None] | None = None
     # The user's own classes that get the image after the pipeline, and may do anything to it.
-    unknown: tuple[str, ...] = ()
+    custom_code: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Loss:
     # Measured too: its value depends on the predictions at ignored pixels.
     trains_on_ignored: bool = False
     # False for the user's own class, which may do anything with its labels.
-    is_stock: bool = True
+    is_built_in: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Head:
     # A query head (Mask2Former) reads label N as "no object" and does not crash on it.
     uses_queries: bool = False
     # The user's own classes that get the labels before this head's loss does, or that are its only losses.
-    behind: tuple[str, ...] = ()
+    custom_code: tuple[str, ...] = ()
 
     @property
     def num_labels(self) -> int:

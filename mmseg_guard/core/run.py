@@ -33,7 +33,7 @@ class RunSpec:
     # Where heads differ in size behind the user's own code: the head that was seen to get the label map of each name.
     head_of: Mapping[str, Head] = field(default_factory=dict)
     # The user's own segmentor, or wrapper around it, that runs the training step.
-    own_segmentors: tuple[str, ...] = ()
+    custom_segmentors: tuple[str, ...] = ()
     # For the user's own preprocessor: what a copy of it on the CPU makes of a batch, in training or not.
     preprocess: Callable[[Any, bool], Any] | None = None
     # Runs a training step on the CPU with these values in the label map of this name. It may raise ``Unknown``.
@@ -42,11 +42,11 @@ class RunSpec:
     model_input: Callable[[], ModelInput] | None = None
 
     @property
-    def own_code(self) -> tuple[str, ...]:
+    def custom_code(self) -> tuple[str, ...]:
         """The user's classes in the model that may change labels. Empty where some loss gets them unchanged."""
-        if not all(head.behind for head in self.heads):
+        if not all(head.custom_code for head in self.heads):
             return ()
-        return tuple(dict.fromkeys(name for head in self.heads for name in head.behind))
+        return tuple(dict.fromkeys(name for head in self.heads for name in head.custom_code))
 
     @property
     def logits_shape(self) -> tuple[int, int, int, int] | None:
@@ -69,6 +69,11 @@ class RunSpec:
         if not self.framework.has_config:
             return Contract(head.num_labels, head.ignore_index, '--num-classes', '--ignore-index', names)
         count, count_key = head.num_labels, f'{head.key}.num_classes'
-        if dataset and not dataset.map_name and len(names) > count and not (head.behind and dataset.split == TRAIN):
+        if (
+            dataset
+            and not dataset.map_name
+            and len(names) > count
+            and not (head.custom_code and dataset.split == TRAIN)
+        ):
             count, count_key = len(names), dataset.class_names_key
         return Contract(count, head.ignore_index, count_key, f'{head.key}.ignore_index', names)

@@ -29,7 +29,7 @@ _LINE_FORMS = {
 }
 
 
-class Row(NamedTuple):
+class ClassRow(NamedTuple):
     """None is a column that the file does not have, and '' is a cell that was left empty."""
 
     color: tuple[int, ...] | None = None
@@ -70,7 +70,7 @@ def _column(title: str) -> str:
     return _SYNONYMS.get(word, word)
 
 
-def _record_row(cells: dict[str, Any], key: str | None = None) -> Row:
+def _record_row(cells: dict[str, Any], key: str | None = None) -> ClassRow:
     """From a row of a CSV file, or an object of a JSON file that may stand under a ``key``."""
     color = None
     if 'color' in cells or set('rgb') & set(cells):
@@ -80,24 +80,24 @@ def _record_row(cells: dict[str, Any], key: str | None = None) -> Row:
     others = set(cells) - {'color', 'r', 'g', 'b', ''}
     if others and value is None and name is None:
         raise ValueError(f'no column is called id or name; it has {listing(sorted(others))}')
-    return Row(color, value, name)
+    return ClassRow(color, value, name)
 
 
-def _json_row(key: str | None, item: Any) -> Row:
+def _json_row(key: str | None, item: Any) -> ClassRow:
     if isinstance(item, dict):
         return _record_row({_column(title): cell for title, cell in item.items()}, key)
     if key is not None and re.fullmatch(_HEX + r'|\D?\d+\D+\d+\D+\d+\D?', key):
-        return Row(_color(key), name=_text(item))
+        return ClassRow(_color(key), name=_text(item))
     if isinstance(item, list) or re.fullmatch(_HEX + r'|\D?\d+\D+\d+\D+\d+\D?', _text(item)):
-        return Row(_color(item), name=key)
+        return ClassRow(_color(item), name=key)
     if key is None:
-        return Row(name=_text(item))
+        return ClassRow(name=_text(item))
     if whole_number(item) is not None:
-        return Row(value=_value(item), name=key)
-    return Row(value=_value(key), name=_text(item))
+        return ClassRow(value=_value(item), name=key)
+    return ClassRow(value=_value(key), name=_text(item))
 
 
-def _json_rows(text: str) -> list[Row]:
+def _json_rows(text: str) -> list[ClassRow]:
     try:
         data = json.loads(text)
     except ValueError as error:
@@ -125,7 +125,7 @@ def _is_header(columns: list[str]) -> bool:
     return bool(named.intersection(_ID_COLUMNS) and named.intersection(_NAME_COLUMNS))
 
 
-def _csv_rows(lines: list[str], header: list[str], delimiter: str) -> Iterator[Row]:
+def _csv_rows(lines: list[str], header: list[str], delimiter: str) -> Iterator[ClassRow]:
     for line in lines:
         cells = _cells(line, delimiter)
         if not any(cells) or list(map(_column, cells)) == header:
@@ -143,7 +143,7 @@ def _csv_rows(lines: list[str], header: list[str], delimiter: str) -> Iterator[R
             yield row
 
 
-def _rows_under_header(lines: list[str]) -> list[Row] | None:
+def _rows_under_header(lines: list[str]) -> list[ClassRow] | None:
     """The header is the first line that names the columns. Titles may stand above it."""
     for start, line in enumerate(lines):
         for delimiter in _DELIMITERS:
@@ -153,7 +153,7 @@ def _rows_under_header(lines: list[str]) -> list[Row] | None:
     return None
 
 
-def _matched_row(match: re.Match[str]) -> Row:
+def _matched_row(match: re.Match[str]) -> ClassRow:
     cells = {column: cell.strip('" ') for column, cell in match.groupdict().items()}
     return _record_row(cells)
 
@@ -166,7 +166,7 @@ def _without_title(lines: list[str], is_csv: bool) -> list[str]:
     return lines[1:] if title in _NAME_COLUMNS and (is_csv or title.startswith(('class', 'name'))) else lines
 
 
-def _bare_rows(lines: list[str]) -> list[Row]:
+def _bare_rows(lines: list[str]) -> list[ClassRow]:
     """A file with no header: all its lines have one form, or each is a name."""
     data = [line for line in lines if not _is_comment(line)]
     from_cvat = any('label:color_rgb' in line for line in lines)
@@ -178,16 +178,16 @@ def _bare_rows(lines: list[str]) -> list[Row]:
                 raise ValueError(f'the line {misfits[0]!r} is not of the form {form}')
             return [_matched_row(match) for match in map(pattern.fullmatch, lines) if match]
     if len(data) == 1:
-        return [Row(name=name) for name in _cells(data[0], ',') if name]
+        return [ClassRow(name=name) for name in _cells(data[0], ',') if name]
     if data and all(re.search(r'[,;\t|]\s*\S', line) for line in data):
         raise ValueError('a CSV file must name the columns in its first line, such as id,name or r,g,b,id')
     unclear = next((line for line in lines if re.match(r'#\w', line)), None)
     if unclear:
         raise ValueError(f'the line {unclear!r} may be a class or a comment; remove it, or remove its #')
-    return [Row(name=line) for line in data]
+    return [ClassRow(name=line) for line in data]
 
 
-def read_rows(path: str) -> list[Row]:
+def read_rows(path: str) -> list[ClassRow]:
     """Raises OSError, or a ValueError that says what is wrong with the file."""
     with open(path, 'rb') as stream:
         content = stream.read()

@@ -119,8 +119,8 @@ def mask_decoder(dataset: DatasetSpec) -> Decoder | None:
     """None where the user's own code loads the masks."""
     if not dataset.steps:
         return Decoder(dataset.path.decoder, 'unchanged')
-    own_loader = dataset.unknown and not dataset.bypasses_pipeline and dataset.step(Role.LOAD_LABELS) is None
-    return None if own_loader else _in_this_process(dataset.path.decoder, 'unchanged')
+    custom_loader = dataset.custom_code and not dataset.bypasses_pipeline and dataset.step(Role.LOAD_LABELS) is None
+    return None if custom_loader else _in_this_process(dataset.path.decoder, 'unchanged')
 
 
 def image_decoder(dataset: DatasetSpec) -> Decoder | None:

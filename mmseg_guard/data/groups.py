@@ -11,7 +11,7 @@ from mmseg_guard.core.dataset import DatasetSpec, Pair
 from mmseg_guard.core.stored import MaskFacts, Storage
 from mmseg_guard.data.measure import MAX_VALUES
 from mmseg_guard.labels.mapping import Stored, stored_keys
-from mmseg_guard.labels.ops import Refusal
+from mmseg_guard.labels.ops import MaskProblem
 from mmseg_guard.labels.predict import PredictedLabels
 
 
@@ -30,7 +30,7 @@ class MaskGroup:
 
     def __init__(self, dataset: DatasetSpec, storage: Storage, predicted: PredictedLabels, made_by: str) -> None:
         self.dataset, self.storage, self.state = dataset, storage, predicted.state
-        self.refusal: Refusal | None = predicted.refusal
+        self.refusal: MaskProblem | None = predicted.refusal
         # For labels seen after the real pipeline and not in a file: the step that changed them.
         self.made_by = made_by
         self.pixels: collections.Counter[Value] = collections.Counter()

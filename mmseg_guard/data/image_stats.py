@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mmseg_guard.core.dataset import DatasetSpec, Pair
-from mmseg_guard.core.images import Bands, ModelInput, Stage
+from mmseg_guard.core.images import Bands, ImageStep, ModelInput
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.pixels import Pixels
@@ -29,7 +29,7 @@ class Trace(NamedTuple):
     dataset: DatasetSpec
     path: str
     pixels: Pixels | None
-    stages: tuple[Stage, ...]
+    stages: tuple[ImageStep, ...]
 
     @property
     def received(self) -> Bands | None:

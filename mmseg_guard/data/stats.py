@@ -48,7 +48,7 @@ class DatasetStats:
     total: int = 0
     complete: bool = True
     # True when a step that we do not know changes labels, so that sizes and values on disk prove little.
-    opaque: bool = False
+    behind_custom_code: bool = False
     # For an opaque dataset: the labels that the files would have given without that step.
     predicted_labels: frozenset[int] = frozenset()
     groups: dict[object, MaskGroup] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.data.pairing import has_image_extension, walk_files
 
 
-class LeftOut(NamedTuple):
+class UnlistedFiles(NamedTuple):
     dataset: DatasetSpec
     # Images that have a mask, and another ending than the dataset looks for.
     images: tuple[str, ...]
@@ -19,7 +19,7 @@ class LeftOut(NamedTuple):
 
 
 class UnusedFiles(NamedTuple):
-    found: tuple[LeftOut, ...]
+    found: tuple[UnlistedFiles, ...]
 
 
 def lists_its_folders(dataset: DatasetSpec) -> bool:
@@ -40,7 +40,7 @@ def find_unused(datasets: Sequence[DatasetSpec]) -> UnusedFiles:
     return UnusedFiles(tuple(entry for entry in reversed(found) if entry.images or entry.masks_without_image))
 
 
-def _left_out(dataset: DatasetSpec, datasets: Sequence[DatasetSpec], owns_masks: bool) -> LeftOut:
+def _left_out(dataset: DatasetSpec, datasets: Sequence[DatasetSpec], owns_masks: bool) -> UnlistedFiles:
     layout = dataset.layout
     mask_root, image_root = os.path.join(layout.mask_folder, ''), os.path.join(layout.image_folder, '')
     masks = {mask_root + name for name in walk_files(layout.mask_folder) if name.endswith(layout.mask_suffix)}
@@ -59,4 +59,4 @@ def _left_out(dataset: DatasetSpec, datasets: Sequence[DatasetSpec], owns_masks:
                 images.append(image_root + name)
     lonely = [path for stem, path in stems.items() if stem not in paired] if owns_masks else []
     endings = dict.fromkeys(os.path.splitext(path)[1] for path in images)
-    return LeftOut(dataset, tuple(images), tuple(endings), tuple(lonely))
+    return UnlistedFiles(dataset, tuple(images), tuple(endings), tuple(lonely))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 from mmseg_guard.core.answers import folded, position_of
-from mmseg_guard.data.class_table import Row, read_rows, whole_number
+from mmseg_guard.data.class_table import ClassRow, read_rows, whole_number
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.rules.strays import VOID_NAMES
 
@@ -17,7 +17,7 @@ def blank_table(colors: Sequence[Sequence[float]], class_names: Sequence[str]) -
     return '\n'.join(lines) + '\n'
 
 
-def _stated_id(row: Row, class_names: Sequence[str], left_out: Sequence[str]) -> int | None:
+def _stated_id(row: ClassRow, class_names: Sequence[str], left_out: Sequence[str]) -> int | None:
     """None where only the table's order can tell."""
     by_name = position_of(row.name, class_names) if row.name else None
     if row.name and by_name is None and position_of(row.name, left_out) is not None:
@@ -43,7 +43,7 @@ def _stated_id(row: Row, class_names: Sequence[str], left_out: Sequence[str]) ->
     return None
 
 
-def _table(rows: list[Row], class_names: Sequence[str], left_out: Sequence[str]) -> dict[tuple[int, ...], int]:
+def _table(rows: list[ClassRow], class_names: Sequence[str], left_out: Sequence[str]) -> dict[tuple[int, ...], int]:
     if not any(row.color for row in rows):
         raise ValueError('it lists no colour; a CSV file must name the columns, such as r,g,b,id')
     stated = [_stated_id(row, class_names, left_out) for row in rows]

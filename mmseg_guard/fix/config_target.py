@@ -29,7 +29,7 @@ from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component, is_list
 from mmseg_guard.openmmlab.read.datasets import _takes
 from mmseg_guard.openmmlab.read.run import read_config
-from mmseg_guard.openmmlab.read.walk import STOCK_BASES
+from mmseg_guard.openmmlab.read.walk import BUILT_IN_BASES
 from mmseg_guard.rehearsal.budget import Budget
 from mmseg_guard.relabel.steps import step_config
 from mmseg_guard.relabel.view import names_for
@@ -106,7 +106,7 @@ class SettingsTarget(Target):
         """A dataset's class may fix its class list and its flags. mmseg's base class takes them from the config."""
         built = dataset.tracer.dataset
         is_subset = dataset.class_names != tuple(self._version.own_classes(type(built)) or dataset.class_names or ())
-        if is_subset or not Component('', built=built).definers(*_WAYS_TO_LOAD) <= STOCK_BASES:
+        if is_subset or not Component('', built=built).definers(*_WAYS_TO_LOAD) <= BUILT_IN_BASES:
             raise CannotRun(f'{flag} cannot be applied: the class {dataset.name} sets that itself. Change it there.')
         layout = dataset.layout
         arguments = {'img_suffix': layout.image_suffix, 'seg_map_suffix': layout.mask_suffix}

@@ -33,7 +33,7 @@ ANSWERS = 'your-answers'
 
 
 @dataclass(frozen=True)
-class Request:
+class FixOptions:
     answers: Answers = field(default_factory=Answers)
     unsafe: bool = False
     dry_run: bool = False
@@ -142,7 +142,7 @@ def _confirmed_void(reading: Attempt, marked: Sequence[Finding]) -> dict[str, La
     return {
         part.view.dataset.key: LabelOp(OpKind.REMAP, ((255, 255),), 'RemapLabels')
         for part in reading.parts
-        if Stored(255) in part.stated and part.labels[Stored(255)] == 255 and not part.view.own_ops
+        if Stored(255) in part.stated and part.labels[Stored(255)] == 255 and not part.view.guard_ops
         if any(pair.mask in doubted for group in part.groups for pair in group.pairs)
     }
 
@@ -159,11 +159,11 @@ def _carry_into(target: Target, plan: Plan, reading: Attempt, marked: Sequence[F
     target.set_steps(steps, plan.spec)
 
 
-def _is_behind_own_code(view: View, spec: RunSpec, doubted: Collection[str]) -> bool:
+def _is_behind_custom_code(view: View, spec: RunSpec, doubted: Collection[str]) -> bool:
     """A model of the user's may correct its labels. Where it does not, a finding names the masks."""
     is_doubted = any(pair.mask in doubted for group in view.groups for pair in group.pairs)
-    in_model = bool(spec.own_code) and view.dataset.split == TRAIN and not is_doubted
-    return view.opaque or in_model or bool(view.dataset.more_maps)
+    in_model = bool(spec.custom_code) and view.dataset.split == TRAIN and not is_doubted
+    return view.behind_custom_code or in_model or bool(view.dataset.more_maps)
 
 
 def _refusal(meaning: Meaning, spec: RunSpec, marked: Sequence[Finding], unsafe: bool) -> Refusal | None:
@@ -171,7 +171,7 @@ def _refusal(meaning: Meaning, spec: RunSpec, marked: Sequence[Finding], unsafe:
     if reading.obstacle:
         return Refusal(reading.obstacle, question_lines(spec, meaning), reading.colors_to_ask)
     doubted = {path for finding in marked for path in finding.files}
-    behind = [view.dataset for view in changed_views(reading) if _is_behind_own_code(view, spec, doubted)]
+    behind = [view.dataset for view in changed_views(reading) if _is_behind_custom_code(view, spec, doubted)]
     if behind:
         return Refusal(f'your own code handles the labels of {behind[0].key}, so fix cannot tell what an edit would do')
     if reading.grade != Grade.SURE and not unsafe and (changed_views(reading) or reading.settings):
@@ -214,7 +214,7 @@ def _settings_summary(answers: Answers, before: RunSpec, after: RunSpec) -> str:
     return f'set {" and ".join(phrases)} everywhere' if phrases else ''
 
 
-def make_plan(target: Target, options: Options, request: Request) -> Plan:
+def make_plan(target: Target, options: Options, request: FixOptions) -> Plan:
     spec, report = target.diagnose(options)
     plan, answers = Plan(spec, report, report.run), request.answers
     _take_settings(target, plan, answers, options)

@@ -14,7 +14,7 @@ from mmseg_guard.errors import CannotRun
 from mmseg_guard.fix.color_table import blank_table
 from mmseg_guard.fix.masks import Rewrite, plan_rewrites, repaired_png
 from mmseg_guard.fix.output import COLOR_TABLE, CONFIG, MASKS, REPORT, UNFINISHED_CONFIG, OutputFolder, is_inside
-from mmseg_guard.fix.plan import Applied, Plan, Refusal, Request, apply_due_fixes, class_names, make_plan
+from mmseg_guard.fix.plan import Applied, FixOptions, Plan, Refusal, apply_due_fixes, class_names, make_plan
 from mmseg_guard.fix.table import Changes, Table, count_changes, meaning_tables
 from mmseg_guard.fix.target import Target
 from mmseg_guard.fix.verify import wrong_labels
@@ -44,7 +44,7 @@ class Outcome:
         return 1 if self.refusal else self.report.exit_status
 
 
-def repair(target: Target, out_path: str, options: Options, request: Request) -> Outcome:
+def repair(target: Target, out_path: str, options: Options, request: FixOptions) -> Outcome:
     out = OutputFolder(out_path)
     plan = make_plan(target, options, request)
     if not (plan.applied or plan.refusal or plan.outlook.errors) and is_inside(target.name, out.path):
@@ -62,7 +62,7 @@ def repair(target: Target, out_path: str, options: Options, request: Request) ->
         ) from error
 
 
-def _ask(target: Target, plan: Plan, out: OutputFolder, request: Request) -> Outcome:
+def _ask(target: Target, plan: Plan, out: OutputFolder, request: FixOptions) -> Outcome:
     """An earlier result in the folder is left as it is."""
     outcome = Outcome(plan.outlook, refusal=plan.refusal)
     colors = plan.refusal.colors_to_ask if plan.refusal else ()
@@ -74,7 +74,7 @@ def _ask(target: Target, plan: Plan, out: OutputFolder, request: Request) -> Out
     return outcome
 
 
-def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, request: Request) -> Outcome:
+def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, request: FixOptions) -> Outcome:
     rewrites = plan_rewrites(plan.spec.datasets, target.copying)
     copies = {name: (path, rewrite) for rewrite in rewrites for path, name in rewrite.names.items()}
     outcome = Outcome(plan.outlook, plan.applied, masks_to_write=len(copies), is_new=target.is_new)
@@ -103,7 +103,7 @@ def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, 
 
 
 def _write_and_try(
-    target: Target, plan: Plan, out: OutputFolder, rewrites: Sequence[Rewrite], options: Options, request: Request
+    target: Target, plan: Plan, out: OutputFolder, rewrites: Sequence[Rewrite], options: Options, request: FixOptions
 ) -> Report:
     """A rehearsal stops at the first fault of each stage, so its fixes may take several rounds."""
     for rounds_left in reversed(range(_MOST_REHEARSALS)):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
-from mmseg_guard.openmmlab.read.components import is_list, type_name
+from mmseg_guard.core.config_tree import type_name
+from mmseg_guard.openmmlab.read.components import is_list
 from mmseg_guard.relabel.view import CORRECTIONS
 
 

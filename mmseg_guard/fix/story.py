@@ -6,7 +6,7 @@ from typing import Iterator, Sequence
 
 from mmseg_guard.checks.label_help import about_labels
 from mmseg_guard.common.wording import command_line, count, listing
-from mmseg_guard.fix.plan import ANSWERS, Request
+from mmseg_guard.fix.plan import ANSWERS, FixOptions
 from mmseg_guard.fix.run import Outcome
 from mmseg_guard.render.text import printable, render_findings, verdict
 
@@ -32,7 +32,7 @@ def _done(outcome: Outcome, dry_run: bool) -> Iterator[str]:
     yield from (f'wrote {path}' for path in (outcome.masks, outcome.config) if path)
 
 
-def _ways_on(outcome: Outcome, request: Request, command: str) -> Iterator[str]:
+def _ways_on(outcome: Outcome, request: FixOptions, command: str) -> Iterator[str]:
     refusal, findings = outcome.refusal, outcome.report.findings
     if refusal and refusal.lines and not about_labels(outcome.report):
         yield '\n'.join(refusal.lines)
@@ -63,7 +63,7 @@ def _last_words(outcome: Outcome, dry_run: bool, train_flags: Sequence[str]) -> 
     return f'{text}; {outcome.masks} lacks any mask that could not be read or converted' if outcome.masks else text
 
 
-def story(outcome: Outcome, request: Request, command: str, train_flags: Sequence[str] = ()) -> str:
+def story(outcome: Outcome, request: FixOptions, command: str, train_flags: Sequence[str] = ()) -> str:
     """``command`` is the user's own, without --unsafe and --dry-run."""
     report = outcome.report
     blocks = [] if outcome.refusal else ['\n'.join(_done(outcome, request.dry_run))]

@@ -18,7 +18,7 @@ from mmseg_guard.relabel.view import View, views_of
 _MOST_ROWS_PER_LABEL = 16
 
 
-class Row(NamedTuple):
+class ValueRow(NamedTuple):
     stored: str
     # None for unlabelled pixels, and for values that get no valid label.
     class_id: int | None
@@ -33,7 +33,7 @@ class Table(NamedTuple):
     # Empty for masks that are not on disk yet.
     folder: str
     splits: str
-    rows: Sequence[Row]
+    rows: Sequence[ValueRow]
 
     def lines(self) -> list[str]:
         total = sum(row.pixels for row in self.rows) or 1
@@ -70,7 +70,7 @@ def _key_text(key: Stored) -> str:
     return f'{key.value} {value_text(key.color)}' if key.color else value_text(key.value)
 
 
-def _rows(view: View, label_map: LabelMap | None) -> Iterator[Row]:
+def _rows(view: View, label_map: LabelMap | None) -> Iterator[ValueRow]:
     labelled = [(group, _labels(group, label_map)) for group in view.groups]
     keys_of: dict[int | None, dict[Stored, None]] = collections.defaultdict(dict)
     for _, labels in labelled:
@@ -97,16 +97,16 @@ def _rows(view: View, label_map: LabelMap | None) -> Iterator[Row]:
         is_class = label is not None and 0 <= label < view.num_classes and label != view.ignore
         name = (view.names[label] if label < len(view.names) else '') if label is not None and is_class else None
         other = 'ignored' if label == view.ignore else 'no class'
-        yield Row(
+        yield ValueRow(
             text, label if is_class else None, other if name is None else name, pixels[label, text], masks[label, text]
         )
 
 
 def meaning_tables(run: MeasuredRun | None, maps: Mapping[str, LabelMap]) -> list[Table]:
     """Datasets that read the same files in the same way share a table."""
-    alike: dict[tuple[object, tuple[Row, ...]], list[View]] = {}
+    alike: dict[tuple[object, tuple[ValueRow, ...]], list[View]] = {}
     for view in views_of(run, Answers()) if run else ():
-        if not view.opaque:
+        if not view.behind_custom_code:
             alike.setdefault((view.files, tuple(_rows(view, maps.get(view.dataset.key)))), []).append(view)
     tables = []
     for (_, rows), views in alike.items():

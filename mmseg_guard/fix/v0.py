@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.fix.settings import corrections_in, value_at, with_corrections, with_value
 from mmseg_guard.fix.target import Loader
 from mmseg_guard.openmmlab import evaluation_v0 as evaluation
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import type_name
 from mmseg_guard.openmmlab.read.walk import config_leaves
 
 PLAIN_DATASET = 'CustomDataset'

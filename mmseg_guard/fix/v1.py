@@ -8,11 +8,12 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST, VAL, DatasetSpec
 from mmseg_guard.fix.settings import corrections_in, value_at, with_corrections, with_value
 from mmseg_guard.fix.target import Loader
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import is_list, type_name
+from mmseg_guard.openmmlab.read.components import is_list
 from mmseg_guard.openmmlab.read.tracing import as_plane
 from mmseg_guard.openmmlab.read.walk import config_leaves
 

@@ -48,7 +48,7 @@ def _planned(
     labels = label_map.apply(mask)
     labels = how.turn.apply(labels) if how.turn and labels is not None else labels
     # The user's steps may crop or flip, and only the decoder knows whether it turns a tagged file.
-    return labels, not dataset.unknown and mask.storage.orientation == 1
+    return labels, not dataset.custom_code and mask.storage.orientation == 1
 
 
 def _difference(planned: np.ndarray, loaded: np.ndarray, in_place: bool, ignore: int | None) -> str:
@@ -93,7 +93,7 @@ def wrong_labels(plan: Plan, target: Target, written: Sequence[DatasetSpec], rep
     for stats in plan.read.stats if plan.read else ():
         assert plan.read
         dataset = written[plan.read.spec.datasets.index(stats.dataset)]
-        if stats.opaque or not stats.groups:
+        if stats.behind_custom_code or not stats.groups:
             continue
         if len(dataset.pairs or ()) != len(stats.dataset.pairs or ()):
             return f'{dataset.key} lists {count(len(dataset.pairs or ()), "mask")}, and the plan had {stats.total:,}'
@@ -102,7 +102,7 @@ def wrong_labels(plan: Plan, target: Target, written: Sequence[DatasetSpec], rep
             try:
                 compared, difference = in_child(functools.partial(_compare, stats, plan, how, load), _SECONDS)
             except Unknown as reason:
-                if name == dataset.key and not dataset.unknown:
+                if name == dataset.key and not dataset.custom_code:
                     return f'{name} could not be loaded: {reason}'
                 report.note_skipped(f'the labels that {name} gives', str(reason))
                 continue

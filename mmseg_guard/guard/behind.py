@@ -6,7 +6,7 @@ import contextlib
 import functools
 from typing import Any, Callable, Sequence
 
-from mmseg_guard.checks.own_code import AtTheLoss, follow_to_loss
+from mmseg_guard.checks.custom_code import AtTheLoss, follow_to_loss
 from mmseg_guard.common.isolation import in_child
 from mmseg_guard.common.wording import listing, value_text
 from mmseg_guard.core.dataset import TRAIN, Split
@@ -17,21 +17,21 @@ from mmseg_guard.guard.batches import BatchChecker
 from mmseg_guard.labels.validity import distinct_values, has_channels
 from mmseg_guard.openmmlab.label_maps import batch_samples
 from mmseg_guard.openmmlab.loss_spy import watching_losses
-from mmseg_guard.openmmlab.samples import Sample
+from mmseg_guard.openmmlab.samples import BatchLabels
+from mmseg_guard.rules.custom_code import made_in_the_model
 from mmseg_guard.rules.data.labels_unchecked import loss_not_watched
-from mmseg_guard.rules.own_code import made_in_the_model
 
 # The user's code may also spoil labels that are right, which shows at once.
 _FIRST_STEPS_WATCHED = 3
 _CHANNELS = 'channels'
 
 
-def _marks(sample: Sample, split: Split) -> set[object]:
+def _marks(sample: BatchLabels, split: Split) -> set[object]:
     values: Any = [_CHANNELS] if has_channels(sample.labels) else distinct_values(sample.labels)
     return {(split, sample.map_name, str(value)) for value in values}
 
 
-def _class_ids(sample: Sample) -> list[int]:
+def _class_ids(sample: BatchLabels) -> list[int]:
     """Empty for labels that a trial cannot paint."""
     is_plain = not has_channels(sample.labels) and sample.labels.dtype.kind != 'f'
     return [int(value) for value in distinct_values(sample.labels)] if is_plain else []
@@ -45,15 +45,17 @@ class OwnCodeWatch:
     ) -> None:
         self._checker, self._spec, self._model, self._report = checker, checker.spec, model, report
         preprocessor = [self._spec.preprocessor.name] if self._spec.preprocessor and self._spec.preprocess else []
-        self._names = (*preprocessor, *self._spec.own_code)
+        self._names = (*preprocessor, *self._spec.custom_code)
         self._cleared: set[object] = set()
         self._step = contextlib.ExitStack()
         self._steps_watched = 0
         self._sees_losses = self._warned = self._survived_a_trial = False
-        self._samples: Sequence[Sample] = ()
-        self._in_doubt: list[Sample] = []
+        self._samples: Sequence[BatchLabels] = ()
+        self._in_doubt: list[BatchLabels] = []
 
-    def proven_bad(self, batch: Any, samples: Sequence[Sample], failed: list[Sample], split: Split) -> Sample | None:
+    def proven_bad(
+        self, batch: Any, samples: Sequence[BatchLabels], failed: list[BatchLabels], split: Split
+    ) -> BatchLabels | None:
         """The first of the ``failed`` samples that is wrong for certain. Those in doubt are watched at the loss."""
         if not self._names:
             return next(iter(failed), None)
@@ -66,8 +68,8 @@ class OwnCodeWatch:
         return bad
 
     def _sort(
-        self, batch: Any, samples: Sequence[Sample], new: list[Sample], split: Split
-    ) -> tuple[Sample | None, list[Sample]]:
+        self, batch: Any, samples: Sequence[BatchLabels], new: list[BatchLabels], split: Split
+    ) -> tuple[BatchLabels | None, list[BatchLabels]]:
         given = [(sample, _class_ids(sample)) for sample in new]
         if self._spec.preprocess and batch is not None:
             try:
@@ -79,7 +81,7 @@ class OwnCodeWatch:
             failing = [(sample, ids) for sample, (fine, ids) in zip(samples, replayed) if not fine]
             given = [(sample, ids) for sample, ids in failing if any(sample is item for item in new)]
             new = [sample for sample, _ in given]
-        if not new or split != TRAIN or not self._spec.own_code:
+        if not new or split != TRAIN or not self._spec.custom_code:
             return next(iter(new), None), []
         # A sampler, a matcher or a loss that we cannot watch would reach the GPU unseen, so the CPU tries first.
         # A model that has corrected one value is trusted with the next, as long as we see its loss.
@@ -101,7 +103,7 @@ class OwnCodeWatch:
         except Unknown:
             return False
 
-    def _watch_this_step(self, samples: Sequence[Sample], doubtful: list[Sample]) -> None:
+    def _watch_this_step(self, samples: Sequence[BatchLabels], doubtful: list[BatchLabels]) -> None:
         self._steps_watched += 1
         self._samples, self._in_doubt = samples, doubtful
         self._step.enter_context(watching_losses(self._model, self._hear))

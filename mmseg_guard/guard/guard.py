@@ -13,8 +13,8 @@ import sys
 from typing import Any, Callable, Iterable, Iterator, NoReturn, Sequence
 
 from mmseg_guard.checks.causes import finish
+from mmseg_guard.checks.custom_code import with_heads_matched
 from mmseg_guard.checks.options import Options
-from mmseg_guard.checks.own_code import with_heads_matched
 from mmseg_guard.checks.run import diagnose
 from mmseg_guard.checks.verified import batch_check_is_proof
 from mmseg_guard.common.throttle import Throttle
@@ -35,7 +35,7 @@ from mmseg_guard.guard.report_files import ReportFiles
 from mmseg_guard.guard.settings import Settings
 from mmseg_guard.openmmlab.label_maps import batch_samples
 from mmseg_guard.openmmlab.read.tracing import borrowed_randomness
-from mmseg_guard.openmmlab.samples import Sample
+from mmseg_guard.openmmlab.samples import BatchLabels
 from mmseg_guard.pytorch.environment import collect_environment
 from mmseg_guard.rehearsal.first_validation import FIRST_VALIDATION, validate_first
 from mmseg_guard.render.progress import show_progress
@@ -59,11 +59,11 @@ class Guard:
         self._report = Report()
         self._spec: RunSpec | None = None
         self._checker: BatchChecker | None = None
-        self._own_code: OwnCodeWatch | None = None
+        self._custom_code: OwnCodeWatch | None = None
         self._environment: Any = None
         self._recent: collections.deque[list[Pair]] = collections.deque(maxlen=_BATCHES_REMEMBERED)
         self._batch: Any = None
-        self._samples: Sequence[Sample] = ()
+        self._samples: Sequence[BatchLabels] = ()
         self._bad_batches, self._losses = Throttle(), LossWatch(logger)
         self._crashes_told = 0
         self._last_failure: BaseException | None = None
@@ -116,7 +116,7 @@ class Guard:
             if spec.heads:
                 spec = self._spec = with_heads_matched(spec)
                 self._checker = BatchChecker(spec, settings.ignore)
-                self._own_code = OwnCodeWatch(self._checker, model, self._report_at_the_loss)
+                self._custom_code = OwnCodeWatch(self._checker, model, self._report_at_the_loss)
                 report.note_checked(_BATCHES)
             options = Options(settings.ignore, settings.limit, scan=self._ranks.scan, images=_IMAGES_DECODED)
             if self._ranks.rank == 0:
@@ -184,7 +184,7 @@ class Guard:
             self._batch = batch
             self.check_samples(batch_samples(batch), split, batch)
 
-    def check_samples(self, samples: Iterable[Sample], split: Split, batch: Any = None) -> None:
+    def check_samples(self, samples: Iterable[BatchLabels], split: Split, batch: Any = None) -> None:
         if self._checker is None:
             return
         try:
@@ -203,15 +203,17 @@ class Guard:
             if findings:
                 self._report_while_running(findings)
 
-    def _find_bad_labels(self, checker: BatchChecker, samples: list[Sample], split: Split, batch: Any) -> list[Finding]:
+    def _find_bad_labels(
+        self, checker: BatchChecker, samples: list[BatchLabels], split: Split, batch: Any
+    ) -> list[Finding]:
         if not samples and split == TRAIN and not self._recent:
             raise Unknown('a training batch holds no label map under a key that we know')
         self._samples = samples
         self._recent.appendleft([sample.pair for sample in samples])
-        scored_in_its_own_way = split != TRAIN and any(item.own_metric for item in checker.spec.split(split))
+        scored_in_its_own_way = split != TRAIN and any(item.custom_metric for item in checker.spec.split(split))
         failed = [] if scored_in_its_own_way else [item for item in samples if not checker.labels_pass(item, split)]
-        assert self._own_code
-        bad = self._own_code.proven_bad(batch, samples, failed, split)
+        assert self._custom_code
+        bad = self._custom_code.proven_bad(batch, samples, failed, split)
         if bad is not None:
             return self._throttled(functools.partial(checker.diagnose_labels, bad, split))
         filled = checker.first_badly_filled(samples) if split == TRAIN else None
@@ -239,7 +241,7 @@ class Guard:
 
     def _end_step(self) -> None:
         with self._never_fatal('the labels at the loss'):
-            self._warn_while_running(self._own_code.end_step() if self._own_code else [])
+            self._warn_while_running(self._custom_code.end_step() if self._custom_code else [])
 
     def after_step(self, loss: float | None, iteration: int) -> None:
         self._end_step()

@@ -12,7 +12,7 @@ from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.guard.batches import BatchChecker
 from mmseg_guard.labels.validity import as_array
-from mmseg_guard.openmmlab.samples import Sample
+from mmseg_guard.openmmlab.samples import BatchLabels
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.rules.data.non_finite_image import NonFiniteBatch
 from mmseg_guard.rules.data.non_finite_loss import NonFiniteLoss
@@ -30,7 +30,7 @@ def _images(value: Any) -> Iterator[np.ndarray]:
         yield from as_array(value) if value.ndim > 3 else [as_array(value)]
 
 
-def _non_finite_images(batch: object, samples: Sequence[Sample]) -> tuple[tuple[str, int], ...] | None:
+def _non_finite_images(batch: object, samples: Sequence[BatchLabels]) -> tuple[tuple[str, int], ...] | None:
     """None if the batch holds no image that we can find."""
     numbers = [image.size - int(np.count_nonzero(np.isfinite(image))) for image in _images(batch)]
     paths = [sample.pair.image or '' for sample in samples]
@@ -46,7 +46,7 @@ class LossWatch:
         self._has_named_an_image = False
 
     def explain(
-        self, loss: float, iteration: int, checker: BatchChecker | None, samples: Sequence[Sample], batch: object
+        self, loss: float, iteration: int, checker: BatchChecker | None, samples: Sequence[BatchLabels], batch: object
     ) -> list[Finding]:
         """For a loss that is not finite. ``batch`` is what the loader gave, and ``samples`` are its labels."""
         self._bad_losses.tick()

@@ -87,7 +87,7 @@ def _trace(sample: BadSample, spec: RunSpec, dataset: DatasetSpec, index: int, i
     maker = None if dataset.bypasses_pipeline else _maker_of(sample, dataset, index)
     if dataset.bypasses_pipeline or (maker and (maker.role == Role.LOAD_LABELS or maker.op)):
         return _file_findings(spec, dataset, [pairs[index]], ignore) or [sample.in_the_file(maker)]
-    if not dataset.unknown and any(step.name == 'RandomMosaic' for step in dataset.steps):
+    if not dataset.custom_code and any(step.name == 'RandomMosaic' for step in dataset.steps):
         # The sample names one of four files, and the bad one may be any in the dataset.
         found = _file_findings(spec, dataset, pairs, ignore)
         if found:

@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple, Sequence
 
 from mmseg_guard.core.answers import folded
-from mmseg_guard.data.class_table import Row, read_rows, whole_number
+from mmseg_guard.data.class_table import ClassRow, read_rows, whole_number
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.files import DataFolder
 
@@ -27,7 +27,7 @@ _VOID = ('void', 'ignore', 'ignored', '__ignore__')
 _UNLABELLED = ('unlabelled', 'unlabeled', 'unknown')
 
 
-class Entry(NamedTuple):
+class ListedClass(NamedTuple):
     name: str
     # None where only the file's order tells.
     value: int | None
@@ -42,10 +42,10 @@ class Entry(NamedTuple):
 
 class ClassFile(NamedTuple):
     path: str
-    entries: Sequence[Entry]
+    entries: Sequence[ListedClass]
 
 
-def _entry(row: Row, position: int) -> Entry:
+def _entry(row: ClassRow, position: int) -> ListedClass:
     """A column of ids may hold names, as in a filled-in colors.csv, and a column of names may hold ids."""
     cells = [cell for cell in (row.value, row.name) if cell is not None]
     if any(not str(cell).strip('?') for cell in cells):
@@ -53,14 +53,14 @@ def _entry(row: Row, position: int) -> Entry:
     if isinstance(row.value, str) and row.name is not None:
         raise ValueError(f'the id of {row.name!r} is {row.value!r}, and not a whole number from 0 up')
     if len(cells) == 2:
-        return Entry(str(row.name), whole_number(row.value), row.color)
+        return ListedClass(str(row.name), whole_number(row.value), row.color)
     value = whole_number(cells[0]) if cells and row.color else None
     if cells and value is None:
-        return Entry(str(cells[0]), None, row.color)
-    return Entry(f'class_{position if value is None else value}', value, row.color)
+        return ListedClass(str(cells[0]), None, row.color)
+    return ListedClass(f'class_{position if value is None else value}', value, row.color)
 
 
-def _refuse_conflicts(entries: Sequence[Entry]) -> None:
+def _refuse_conflicts(entries: Sequence[ListedClass]) -> None:
     classes = [entry for entry in entries if not entry.is_void]
     if not 0 < len({entry.name for entry in classes}) <= MOST_CLASSES:
         raise ValueError(f'it lists {len(classes):,} classes; mmseg can train 1 to {MOST_CLASSES}')

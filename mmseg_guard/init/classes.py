@@ -8,7 +8,7 @@ from typing import NamedTuple, Sequence
 from mmseg_guard.common.wording import listing, percent
 from mmseg_guard.core.answers import IGNORE, Answer, Answers, folded, position_of
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.class_files import MOST_CLASSES, ClassFile, Entry
+from mmseg_guard.init.class_files import MOST_CLASSES, ClassFile, ListedClass
 from mmseg_guard.init.contents import Contents
 from mmseg_guard.labels.mapping import Stored
 
@@ -46,7 +46,7 @@ def unanswered(stored: Contents, answers: Answers) -> dict[Stored, int]:
     return {key: pixels for key, pixels in stored.exact.items() if not named & {key.value, key.rgb, key.number}}
 
 
-def _holds_colors(entries: Sequence[Entry], stored: Contents) -> bool:
+def _holds_colors(entries: Sequence[ListedClass], stored: Contents) -> bool:
     """Whether the masks hold the file's colours. If not, they hold ids, and the colours are only for display."""
     listed = {entry.color for entry in entries if entry.color}
     held = {key.rgb for key in stored.exact} - {_BLACK}
@@ -63,7 +63,7 @@ def _leaves_out_zero(names: Sequence[str], stored: Contents, answers: Answers) -
     return len(names) == 1 or (one_more and 2 * zeros > sum(pixels.values()))
 
 
-def _with_values(entries: Sequence[Entry], stored: Contents, answers: Answers) -> list[Entry]:
+def _with_values(entries: Sequence[ListedClass], stored: Contents, answers: Answers) -> list[ListedClass]:
     """For masks of ids: the order of a file with no ids gives them. labelme's first line, __ignore__, has none."""
     if any(entry.value is not None for entry in entries):
         return list(entries)
@@ -75,7 +75,7 @@ def _with_values(entries: Sequence[Entry], stored: Contents, answers: Answers) -
     return [entry._replace(value=value) for value, entry in enumerate(entries, start=1 if from_one else 0)]
 
 
-def _ordered(entries: Sequence[Entry]) -> list[Entry]:
+def _ordered(entries: Sequence[ListedClass]) -> list[ListedClass]:
     """By id. Supervisely's greys are ids too, and other colours keep the order of the file."""
     if all(entry.value is not None for entry in entries):
         return sorted(entries, key=lambda entry: entry.value or 0)
@@ -84,7 +84,7 @@ def _ordered(entries: Sequence[Entry]) -> list[Entry]:
     return list(entries)
 
 
-def _palette(names: Sequence[str], entries: Sequence[Entry]) -> list[tuple[int, ...]]:
+def _palette(names: Sequence[str], entries: Sequence[ListedClass]) -> list[tuple[int, ...]]:
     """The file's colours, unless the eye cannot tell them apart."""
     colors = {entry.name: entry.color for entry in entries if entry.color}
     visible = any(max(color) >= 64 for color in colors.values())
@@ -95,7 +95,7 @@ def named_classes(file: ClassFile, stored: Contents, answers: Answers) -> Classe
     by_color = _holds_colors(file.entries, stored)
     entries = list(file.entries) if by_color else _with_values(file.entries, stored, answers)
 
-    def is_zero(entry: Entry) -> bool:
+    def is_zero(entry: ListedClass) -> bool:
         return entry.color == _BLACK if by_color else entry.value == 0
 
     origin, doubt = f'from {file.path}', ''
@@ -103,7 +103,7 @@ def named_classes(file: ClassFile, stored: Contents, answers: Answers) -> Classe
     classes = _ordered([entry for entry in entries if not (entry.is_void or (answers.reduce_zero and is_zero(entry)))])
     lacks_zero = not any(is_zero(entry) or is_background(entry.name) for entry in entries)
     if lacks_zero and (zeros or len(classes) == 1):
-        classes.insert(0, Entry(BACKGROUND, 0, _BLACK if by_color else None))
+        classes.insert(0, ListedClass(BACKGROUND, 0, _BLACK if by_color else None))
         entries.append(classes[0])
         origin += f', and a background for the value 0 ({percent(zeros / max(1, stored.pixels))} of the pixels)'
         if not by_color and file.entries[0].value is None and len(classes) > 2:
@@ -112,7 +112,7 @@ def named_classes(file: ClassFile, stored: Contents, answers: Answers) -> Classe
     names = list(dict.fromkeys(entry.name for entry in classes))
     if len(names) < 2:
         raise CannotRun(f'{file.path} lists only {listing(names) or "ignored values"}; two classes are needed')
-    targets: dict[Entry, int | str] = {e: names.index(e.name) if e in classes else IGNORE for e in entries}
+    targets: dict[ListedClass, int | str] = {e: names.index(e.name) if e in classes else IGNORE for e in entries}
     if by_color:
         stated = Answers(table=tuple((entry.color, target) for entry, target in targets.items() if entry.color))
     else:
@@ -124,7 +124,7 @@ def named_classes(file: ClassFile, stored: Contents, answers: Answers) -> Classe
 
 def polygon_classes(labels: Sequence[str], file: ClassFile | None, kind: str) -> tuple[Classes, dict[str, int]]:
     """The classes, and the value that each label is drawn with. What no polygon covers is the background."""
-    entries = _ordered(file.entries) if file else [Entry(label, None, None) for label in labels]
+    entries = _ordered(file.entries) if file else [ListedClass(label, None, None) for label in labels]
     listed = list(dict.fromkeys(entry.name for entry in entries if not entry.is_void))
     background = next(filter(is_background, listed), BACKGROUND)
     names = [background, *(name for name in listed if name != background)]
@@ -132,7 +132,7 @@ def polygon_classes(labels: Sequence[str], file: ClassFile | None, kind: str) ->
         raise CannotRun(f'the {kind} files have {len(names):,} labels; mmseg can train at most {MOST_CLASSES} classes')
     ids = {}
     for label in labels:
-        position = 255 if Entry(label, None, None).is_void else position_of(label, names)
+        position = 255 if ListedClass(label, None, None).is_void else position_of(label, names)
         if position is None and not is_background(label):
             raise CannotRun(
                 f'the {kind} files use the label {label!r}, and {file and file.path} does not list it\n'

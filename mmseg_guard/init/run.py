@@ -11,7 +11,7 @@ from mmseg_guard.checks.options import Options
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.answers import Answer, Answers
 from mmseg_guard.fix.output import is_inside
-from mmseg_guard.fix.plan import ANSWERS, Request
+from mmseg_guard.fix.plan import ANSWERS, FixOptions
 from mmseg_guard.fix.run import Outcome, repair
 from mmseg_guard.init.class_files import read_class_file
 from mmseg_guard.init.config.base import find_base
@@ -67,7 +67,7 @@ def _name_sources(outcome: Outcome, sources: Mapping[str, str], staging: str) ->
     ]
 
 
-def start(download: Download, wishes: Wishes, out: str, options: Options, request: Request) -> tuple[str, Outcome]:
+def start(download: Download, wishes: Wishes, out: str, options: Options, request: FixOptions) -> tuple[str, Outcome]:
     """Gives a text about what was found in the folder, and what the planner made of it."""
     require_mmseg()
     base = find_base(wishes.base) if wishes.base else None

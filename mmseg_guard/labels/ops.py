@@ -22,7 +22,7 @@ class RefusalKind(TextEnum):
     FOREGROUND_ERASED = 'foreground-erased'
 
 
-class Refusal(NamedTuple):
+class MaskProblem(NamedTuple):
     """Why an operation would destroy labels, and the values that it met."""
 
     kind: RefusalKind
@@ -30,8 +30,8 @@ class Refusal(NamedTuple):
     threshold: float | None = None
 
 
-class Refused(ValueError):
-    def __init__(self, refusal: Refusal) -> None:
+class UnfitMask(ValueError):
+    def __init__(self, refusal: MaskProblem) -> None:
         super().__init__(refusal)
         self.refusal = refusal
 
@@ -100,7 +100,7 @@ def merge_channels(pixels: np.ndarray, tolerance: int = 0) -> np.ndarray:
     if pixels.ndim == 2:
         return pixels
     if not is_grey(pixels, tolerance):
-        raise Refused(Refusal(RefusalKind.COLORS_MERGED, tuple(distinct_colors(pixels))))
+        raise UnfitMask(MaskProblem(RefusalKind.COLORS_MERGED, tuple(distinct_colors(pixels))))
     return pixels[..., 1 if pixels.shape[2] >= 3 else 0]
 
 
@@ -111,7 +111,7 @@ def binarize(pixels: np.ndarray, threshold: float = 127, invert: bool = False) -
     if highest <= 1:
         result = (grey > 0.5).astype(np.uint8)
     elif highest <= threshold:
-        raise Refused(Refusal(RefusalKind.FOREGROUND_ERASED, tuple(np.unique(grey).tolist()), threshold))
+        raise UnfitMask(MaskProblem(RefusalKind.FOREGROUND_ERASED, tuple(np.unique(grey).tolist()), threshold))
     elif highest == 255 and (grey == 1).any() and not ((grey > 1) & (grey < 255)).any():
         return remap(grey.astype(np.uint8), {0: 1, 1: 0} if invert else {})
     else:
@@ -130,7 +130,7 @@ def colors_to_ids(pixels: np.ndarray, colors: Mapping[tuple[int, ...], int]) -> 
     slots = np.searchsorted(keys, packed).clip(max=len(keys) - 1)
     unlisted = keys[slots] != packed
     if unlisted.any():
-        raise Refused(Refusal(RefusalKind.COLOR_UNLISTED, tuple(distinct_colors(rgb[unlisted]))))
+        raise UnfitMask(MaskProblem(RefusalKind.COLOR_UNLISTED, tuple(distinct_colors(rgb[unlisted]))))
     return ids[slots]
 
 

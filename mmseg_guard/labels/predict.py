@@ -21,7 +21,7 @@ class PredictedLabels(NamedTuple):
     labels: tuple[int, ...] = ()
     # The stored values that the cast to 8 bits changes, and what it makes of them.
     wrapped: tuple[tuple[Value, int], ...] = ()
-    refusal: ops.Refusal | None = None
+    refusal: ops.MaskProblem | None = None
 
 
 def apply_op(labels: np.ndarray, op: LabelOp) -> np.ndarray:
@@ -51,7 +51,7 @@ def predict(facts: MaskFacts, path: LabelPath) -> PredictedLabels:
             if labels.ndim == 3 and op.operation == OpKind.IGNORE_INVALID:
                 break  # LabelCheck stops at colours.
             labels = apply_op(labels, op)
-    except ops.Refused as refused:
+    except ops.UnfitMask as refused:
         return PredictedLabels(MaskState.REFUSED, wrapped=wrapped, refusal=refused.refusal)
     return (
         PredictedLabels(MaskState.CHANNELS)

@@ -13,10 +13,10 @@ import traceback
 from typing import Any, Sequence
 
 from mmseg_guard.common.wording import command_line
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import type_name
 from mmseg_guard.openmmlab.user_modules import import_flags, require_registered
 
 

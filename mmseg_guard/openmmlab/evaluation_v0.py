@@ -15,16 +15,17 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import DatasetSpec, Observed, Pair, Split
 from mmseg_guard.core.pipeline import LabelPath, Role
 from mmseg_guard.labels import ops
 from mmseg_guard.openmmlab.callers import calling_configs
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import Component, is_list, type_name
+from mmseg_guard.openmmlab.read.components import Component, is_list
 from mmseg_guard.openmmlab.read.pipeline import REDUCE, read_step, subset_ops
 from mmseg_guard.openmmlab.read.tracing import as_plane, borrowed_randomness
-from mmseg_guard.openmmlab.read.walk import STOCK_BASES, config_leaves
-from mmseg_guard.openmmlab.samples import Results, Sample, pair_of
+from mmseg_guard.openmmlab.read.walk import BUILT_IN_BASES, config_leaves
+from mmseg_guard.openmmlab.samples import BatchLabels, Results, pair_of
 from mmseg_guard.transforms import BinarizeMask, LabelCheck, RemapLabels
 
 _KEY = 'gt_semantic_seg'
@@ -33,15 +34,15 @@ _CORRECTIONS = {step.__name__: step for step in (BinarizeMask, RemapLabels, Labe
 watchers: weakref.WeakKeyDictionary[Any, Callable[[np.ndarray, Pair], None]] = weakref.WeakKeyDictionary()
 
 
-def watch(datasets: Sequence[DatasetSpec], check: Callable[[list[Sample], Split], None]) -> None:
+def watch(datasets: Sequence[DatasetSpec], check: Callable[[list[BatchLabels], Split], None]) -> None:
     """From now on, ``check`` sees each label map that these datasets give the metric."""
     for spec in datasets:
         if spec.bypasses_pipeline:
             watchers[spec.tracer.dataset] = functools.partial(_check_one, check, spec.split)
 
 
-def _check_one(check: Callable[[list[Sample], Split], None], split: Split, labels: np.ndarray, pair: Pair) -> None:
-    check([Sample(labels, pair)], split)
+def _check_one(check: Callable[[list[BatchLabels], Split], None], split: Split, labels: np.ndarray, pair: Pair) -> None:
+    check([BatchLabels(labels, pair)], split)
 
 
 def _corrects(step: Any) -> bool:
@@ -138,7 +139,7 @@ def as_evaluated(spec: DatasetSpec, training: Sequence[DatasetSpec]) -> DatasetS
     outranked = vars(dataset).pop('_mmseg_guard_guessed', False) and trained_with
     attach(dataset, agreed if outranked else corrections_of(dataset) or agreed)
     loader = getattr(getattr(dataset, 'gt_seg_map_loader', None), 'loader', None)
-    is_stock = loader is None or read_step(Component('', built=loader)).role == Role.LOAD_LABELS
+    is_built_in = loader is None or read_step(Component('', built=loader)).role == Role.LOAD_LABELS
     definers = Component('', built=dataset).definers('get_gt_seg_map_by_idx', 'get_gt_seg_maps', 'pre_eval')
     reductions = [REDUCE for flag in (getattr(loader, 'reduce_zero_label', False), spec.reduces_zero) if flag]
     corrections = [step.op for step in corrections_of(dataset) if getattr(step, 'op', None)]
@@ -150,8 +151,8 @@ def as_evaluated(spec: DatasetSpec, training: Sequence[DatasetSpec]) -> DatasetS
         metric_ignore=dataset.ignore_index,
         metric_ignore_key=f'{spec.key}.ignore_index',
         bypasses_pipeline=True,
-        read_mask=installed().file_reader(vars(loader), '') if loader and is_stock else None,
-        unknown=() if is_stock and definers <= STOCK_BASES else (spec.name,),
+        read_mask=installed().file_reader(vars(loader), '') if loader and is_built_in else None,
+        custom_code=() if is_built_in and definers <= BUILT_IN_BASES else (spec.name,),
         observe=functools.partial(_observe, dataset),
     )
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from mmseg_guard.core.dataset import Pair
 from mmseg_guard.labels.validity import as_array
-from mmseg_guard.openmmlab.samples import Sample, on_cpu
+from mmseg_guard.openmmlab.samples import BatchLabels, on_cpu
 
-_STOCK_KEY = re.compile('(?:gt_seg_map|gt_semantic_seg|gt_sem_seg)(.*)')
+_BUILT_IN_KEY = re.compile('(?:gt_seg_map|gt_semantic_seg|gt_sem_seg)(.*)')
 _OTHER_KEYS = ('label', 'labels', 'mask', 'masks', 'target', 'targets', 'gt_seg', 'seg_label', 'data_samples')
 
 
-class LabelMap(NamedTuple):
+class PackedLabels(NamedTuple):
     # What its key has after the stock one, such as '_from'. Empty for the usual map.
     name: str
     # An array or a tensor. For a batch of mmseg 0.x, a list of tensors.
@@ -33,16 +33,16 @@ def _is_data_element(value: Any) -> bool:
     return hasattr(value, 'metainfo') and hasattr(value, 'items')
 
 
-def _found(name: str, holder: Any, key: str, value: Any) -> LabelMap:
+def _found(name: str, holder: Any, key: str, value: Any) -> PackedLabels:
     if _is_container(value):
-        return LabelMap(name, value.data, holder, lambda new: setattr(value, '_data', new))
+        return PackedLabels(name, value.data, holder, lambda new: setattr(value, '_data', new))
     if _is_data_element(value):
         # PixelData refuses a new shape, and stores what it is given under this name.
-        return LabelMap(name, value.data, holder, lambda new: vars(value).update(data=new))
-    return LabelMap(name, value, holder, lambda new: holder.__setitem__(key, new))
+        return PackedLabels(name, value.data, holder, lambda new: vars(value).update(data=new))
+    return PackedLabels(name, value, holder, lambda new: holder.__setitem__(key, new))
 
 
-def _walk(holder: Any, name_of: Callable[[str, Any], str | None], depth: int = 0) -> Iterator[LabelMap]:
+def _walk(holder: Any, name_of: Callable[[str, Any], str | None], depth: int = 0) -> Iterator[PackedLabels]:
     if isinstance(holder, Mapping) or _is_data_element(holder):
         for key, value in list(holder.items()):
             name = name_of(key, value) if isinstance(key, str) and value is not None else None
@@ -55,8 +55,8 @@ def _walk(holder: Any, name_of: Callable[[str, Any], str | None], depth: int = 0
             yield from _walk(member, name_of, depth + 1)
 
 
-def _stock_name(key: str, value: Any) -> str | None:
-    match = _STOCK_KEY.fullmatch(key)
+def _built_in_name(key: str, value: Any) -> str | None:
+    match = _BUILT_IN_KEY.fullmatch(key)
     has_pixels = hasattr(value, 'shape') or _is_container(value) or _is_tensor_list(value)
     return match.group(1) if match and has_pixels else None
 
@@ -70,9 +70,9 @@ def _other_name(key: str, value: Any) -> str | None:
     return '' if key in _OTHER_KEYS and 'int' in str(getattr(first, 'dtype', '')) and first.ndim >= 2 else None
 
 
-def label_maps(packed: Any) -> list[LabelMap]:
+def label_maps(packed: Any) -> list[PackedLabels]:
     """Those under mmseg's keys or, where there are none, integer arrays under the usual other names."""
-    return list(_walk(packed, _stock_name)) or list(_walk(packed, _other_name))
+    return list(_walk(packed, _built_in_name)) or list(_walk(packed, _other_name))
 
 
 def labels_in(sample: Any, name: str = '') -> np.ndarray | None:
@@ -81,7 +81,7 @@ def labels_in(sample: Any, name: str = '') -> np.ndarray | None:
     return None if value is None else as_array(value[0] if isinstance(value, (list, tuple)) else value)
 
 
-def paint(found: LabelMap, labels: np.ndarray) -> None:
+def paint(found: PackedLabels, labels: np.ndarray) -> None:
     """Put ``labels`` in place of a sample's map, stretched to its size and with every value kept."""
     height, width = found.value.shape[-2:]
     rows, columns = (np.arange(new) * old // new for new, old in zip((height, width), labels.shape))
@@ -112,7 +112,7 @@ def _metas(holder: Any, total: int) -> list[Any]:
     return [{key: value[row] for key, value in columns.items() if len(value) == total} for row in range(total)]
 
 
-def batch_samples(batch: Any) -> Iterator[Sample]:
+def batch_samples(batch: Any) -> Iterator[BatchLabels]:
     """The label maps of a batch that is still on the CPU."""
     for found in label_maps(batch):
         if _is_data_element(found.holder):
@@ -128,4 +128,4 @@ def batch_samples(batch: Any) -> Iterator[Sample]:
             # Only mmcv 1.x stacks samples of unequal size, from a DataContainer.
             was_stacked = isinstance(found.value, list) and _is_container(found.holder.get('img_metas'))
             sizes = (*meta.get('img_shape', ())[:2], *meta.get('pad_shape', ())[:2]) if was_stacked else ()
-            yield Sample(plane, Pair(_text(meta.get(f'seg_map_path{found.name}')), image), sizes, found.name)
+            yield BatchLabels(plane, Pair(_text(meta.get(f'seg_map_path{found.name}')), image), sizes, found.name)

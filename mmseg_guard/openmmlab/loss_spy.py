@@ -9,7 +9,7 @@ from unittest import mock
 
 from mmseg_guard.core.model import Contract, LossInput
 from mmseg_guard.openmmlab.read.components import Component
-from mmseg_guard.openmmlab.read.model import is_stock_loss
+from mmseg_guard.openmmlab.read.model import is_built_in_loss
 
 Listener = Callable[[LossInput], None]
 _TORCH_IGNORE = -100
@@ -68,7 +68,7 @@ def watching_losses(model: Any, listener: Listener) -> Iterator[None]:
             )
         for module in model.modules():
             part = Component('', built=module)
-            is_mmsegs = 'Loss' in part.name and type(module).__module__.startswith('mmseg') and is_stock_loss(part)
+            is_mmsegs = 'Loss' in part.name and type(module).__module__.startswith('mmseg') and is_built_in_loss(part)
             if is_mmsegs and not part.is_a(*_NOT_WATCHED):
                 patches.enter_context(mock.patch.object(module, 'forward', _watched_module(module, listener)))
         yield

@@ -10,7 +10,7 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 
 from mmseg_guard.core.dataset import DatasetSpec
-from mmseg_guard.core.images import ModelInput, Normalization, Stage
+from mmseg_guard.core.images import ImageStep, ModelInput, Normalization
 from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.errors import describe_error
 from mmseg_guard.labels.bands import bands_of
@@ -29,7 +29,7 @@ _ODD_CHANNELS = 37
 
 def read_model_input(config: Any, model: Component) -> ModelInput:
     preprocessor = _preprocessor(config, model)
-    unknown = [] if model.is_stock and model.key == 'model' else [model.name]
+    unknown = [] if model.is_built_in and model.key == 'model' else [model.name]
     if preprocessor and preprocessor.definers('forward') != {'SegDataPreProcessor'}:
         unknown.append(preprocessor.name)
     normalization = _normalization(preprocessor) if preprocessor and not unknown else None
@@ -41,7 +41,7 @@ def read_model_input(config: Any, model: Component) -> ModelInput:
         functools.partial(_normalizations, normalization),
         channels if isinstance(channels, int) else None,
         f'{backbone.key}.in_channels',
-        functools.partial(_first_layer, backbone) if backbone.is_stock or (backbone.cls and channels) else None,
+        functools.partial(_first_layer, backbone) if backbone.is_built_in or (backbone.cls and channels) else None,
         tuple(unknown),
     )
 
@@ -84,7 +84,7 @@ def image_in(sample: Mapping[str, Any]) -> np.ndarray | None:
     return np.moveaxis(as_array(value), 0, 2) if getattr(value, 'ndim', 0) == 3 else None
 
 
-def _trace(normalization: Normalization | None, dataset: DatasetSpec, index: int) -> tuple[Stage, ...]:
+def _trace(normalization: Normalization | None, dataset: DatasetSpec, index: int) -> tuple[ImageStep, ...]:
     tracer = dataset.tracer
     with borrowed_randomness(index):
         stages, image = _follow(_unwrapped(tracer), index, _LEFT_OUT)
@@ -113,10 +113,10 @@ def _unwrapped(tracer: Tracer) -> Tracer:
     return dataclasses.replace(tracer, steps=[step for step, _ in steps], transforms=[built for _, built in steps])
 
 
-def _follow(tracer: Tracer, index: int, left_out: tuple[Role, ...]) -> tuple[list[Stage], np.ndarray | None]:
+def _follow(tracer: Tracer, index: int, left_out: tuple[Role, ...]) -> tuple[list[ImageStep], np.ndarray | None]:
     """The stages, and the image at the end. That is None if a step raised, or none gave an image."""
     has_custom_step = any(step.role == Role.CUSTOM for step in tracer.steps)
-    stages: list[Stage] = []
+    stages: list[ImageStep] = []
     started: list[TransformSpec] = []
     image = None
 
@@ -124,9 +124,9 @@ def _follow(tracer: Tracer, index: int, left_out: tuple[Role, ...]) -> tuple[lis
         started.append(step)
         return step.role in left_out or (step.role == Role.GUARD and not has_custom_step)
 
-    def stage(step: TransformSpec, error: str = '') -> Stage:
+    def stage(step: TransformSpec, error: str = '') -> ImageStep:
         bands = None if error or image is None else bands_of(image)
-        return Stage(step.key, step.name, step.role, bands, error, _step_normalization(step))
+        return ImageStep(step.key, step.name, step.role, bands, error, _step_normalization(step))
 
     try:
         for step, results in tracer.run(index, skip):
@@ -138,10 +138,10 @@ def _follow(tracer: Tracer, index: int, left_out: tuple[Role, ...]) -> tuple[lis
     return stages, image
 
 
-def _normalized(image: np.ndarray, normalization: Normalization) -> Stage:
+def _normalized(image: np.ndarray, normalization: Normalization) -> ImageStep:
     """As SegDataPreProcessor does, which spreads a single channel over any number of means."""
     ordered = image[..., ::-1] if normalization.swapped_by and image.shape[2] == 3 else image
-    stage = Stage(normalization.key, 'SegDataPreProcessor', Role.PACK, None, '', normalization)
+    stage = ImageStep(normalization.key, 'SegDataPreProcessor', Role.PACK, None, '', normalization)
     try:
         with np.errstate(all='ignore'):
             mean, std = np.array(normalization.mean, np.float32), np.array(normalization.std, np.float32)

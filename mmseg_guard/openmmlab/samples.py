@@ -51,7 +51,7 @@ def restarted(results: Results) -> Results:
     return {**{key: results[key] for key in _STARTING_KEYS if key in results}, 'seg_fields': []}
 
 
-class Sample(NamedTuple):
+class BatchLabels(NamedTuple):
     """One label map of a batch."""
 
     labels: np.ndarray

@@ -9,10 +9,11 @@ import sys
 from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.common.wording import command_line, listing, short_path
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import find_class, is_list, type_name
+from mmseg_guard.openmmlab.read.components import find_class, is_list
 from mmseg_guard.system.definitions import Definition, find_definitions, modules_that_run
 
 _HEAD_KEY = re.compile(r'model\.(decode|auxiliary)_head(\.\d+)?')

@@ -130,9 +130,11 @@ class Mmseg1(Mmseg):
                 ignore, ignore_key = metric.get('ignore_index'), f'{metric.key}.ignore_index'
                 return dataclasses.replace(dataset, metric_ignore=ignore, metric_ignore_key=ignore_key)
         own = [
-            metric.name for metric in members if not metric.is_a('IoUMetric', 'CityscapesMetric') or not metric.is_stock
+            metric.name
+            for metric in members
+            if not metric.is_a('IoUMetric', 'CityscapesMetric') or not metric.is_built_in
         ]
-        return dataclasses.replace(dataset, own_metric=own[0]) if own else dataset
+        return dataclasses.replace(dataset, custom_metric=own[0]) if own else dataset
 
     def pad_metadata(self, size: Sequence[int] | None, shape: Sequence[int]) -> dict[str, Any]:
         return {'pad_shape': shape, 'pad_fixed_size': size and size[::-1], 'img_shape': shape[:2]}

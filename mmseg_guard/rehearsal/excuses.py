@@ -7,7 +7,7 @@ import re
 import traceback
 from typing import Iterator
 
-from mmseg_guard.rehearsal.isolation import Refused, refusals
+from mmseg_guard.rehearsal.isolation import Forbidden, refusals
 
 _NO_MEMORY = re.compile(
     r"can't allocate memory|not enough memory|Cannot allocate memory|bad_alloc|Insufficient memory"
@@ -65,7 +65,7 @@ def _took_a_cpu_branch(error: BaseException) -> bool:
 def why_not_proven(error: BaseException) -> str:
     """Why the real run need not fail in this way. Empty if it would."""
     for link in chain(error):
-        if isinstance(link, Refused):
+        if isinstance(link, Forbidden):
             return f'{link}, which a rehearsal must not do'
         if _OTHER_RANKS.search(str(link)) or _passes_through(link, '/torch/distributed/distributed_c10d'):
             return 'it needs several processes, and the rehearsal has one'

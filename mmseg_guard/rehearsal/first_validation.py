@@ -23,6 +23,7 @@ from mmseg_guard.core.dataset import VAL
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
+from mmseg_guard.data.hard_batches import split_facts
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
 from mmseg_guard.guard.ranks import Ranks
@@ -30,12 +31,11 @@ from mmseg_guard.openmmlab.capture import capture_failure
 from mmseg_guard.rehearsal import cases
 from mmseg_guard.rehearsal.child import in_fork
 from mmseg_guard.rehearsal.excuses import is_our_call
-from mmseg_guard.rehearsal.facts import split_facts
 from mmseg_guard.rehearsal.isolation import isolate
 from mmseg_guard.rehearsal.keep_state import unchanged
 from mmseg_guard.rehearsal.late_faults import find_late_faults, rehearse_like
 from mmseg_guard.rehearsal.loading import batches_of, load_batch, require_indexes
-from mmseg_guard.rehearsal.outcome import Failed, LeftOut, Passed, Proof, judge
+from mmseg_guard.rehearsal.outcome import Failed, NotChecked, Passed, Proof, judge
 from mmseg_guard.rehearsal.run import findings_of, runner_adapter
 from mmseg_guard.rehearsal.runs import CannotRehearse, is_lazy
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS
@@ -61,7 +61,7 @@ def validate_first(
         try:
             events += _validate(live, run, ranks.count)
         except (CannotRehearse, Unknown) as reason:
-            events.append(LeftOut(FIRST_VALIDATION, str(reason)))
+            events.append(NotChecked(FIRST_VALIDATION, str(reason)))
         if ranks.rank == 0 and not any(isinstance(event, Failed) for event in events):
             events += find_late_faults(live, run)
     return finish(Report(findings_of(events, run.spec.config, report)), ignore, run.spec.fix_command).findings
@@ -92,7 +92,7 @@ def _validate(live: LiveRun, run: MeasuredRun, ranks: int) -> list[Any]:
         return []
     require_indexes(validation.loader)
     _require_plain(live.model)
-    if not isolation.CAN_FORK and any(dataset.unknown for dataset in run.spec.split(VAL)):
+    if not isolation.CAN_FORK and any(dataset.custom_code for dataset in run.spec.split(VAL)):
         raise CannotRehearse('only on Linux can your own loading code be run apart from the training')
     facts = split_facts(run, VAL)
     events = _apart(functools.partial(_load, validation, facts, ranks), facts)
@@ -108,11 +108,11 @@ def _validate(live: LiveRun, run: MeasuredRun, ranks: int) -> list[Any]:
             failure = capture_failure(error, Stage.VAL, batch=batch, case=FIRST_VALIDATION)
             return _confirmed([Failed(failure)], live, run)
     events = _apart(functools.partial(_score, validation, steps), facts)
-    if any(not isinstance(event, LeftOut) for event in events):
+    if any(not isinstance(event, NotChecked) for event in events):
         return _confirmed(events, live, run)
     if left:
         sizes = count(left, 'more image size')
-        events.append(LeftOut(f'{FIRST_VALIDATION} on {sizes}', f'only {MOST_BATCHES} batches are tried'))
+        events.append(NotChecked(f'{FIRST_VALIDATION} on {sizes}', f'only {MOST_BATCHES} batches are tried'))
     return [Passed(Stage.VAL, f'{FIRST_VALIDATION}, on {count(len(batches), "hard batch")}'), *events]
 
 
@@ -169,7 +169,7 @@ def _confirmed(events: list[Any], live: LiveRun, run: MeasuredRun) -> list[Any]:
     if any(failure.stage is Stage.VAL and failure.error_type == failed.failure.error_type for failure in again):
         return events
     if any(isinstance(event, Passed) and event.stage is Stage.VAL for event in outcomes) and _is_on_cpu(live.model):
-        return [LeftOut(FIRST_VALIDATION, 'this run can validate only after it has begun to train')]
+        return [NotChecked(FIRST_VALIDATION, 'this run can validate only after it has begun to train')]
     return [Failed(failed.failure, Proof.NONE)]
 
 

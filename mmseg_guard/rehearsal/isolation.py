@@ -32,13 +32,13 @@ CAN_REFUSE_WRITES = hasattr(sys, 'addaudithook')
 refusals: list[str] = []
 
 
-class Refused(PermissionError):
+class Forbidden(PermissionError):
     """The run's code tried something that a rehearsal must not do."""
 
 
 def _refuse(what: str) -> NoReturn:
     refusals.append(what)
-    raise Refused(what)
+    raise Forbidden(what)
 
 
 def _no_cuda() -> NoReturn:

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from mmseg_guard.openmmlab.read.tracing import borrowed_randomness
-from mmseg_guard.rehearsal.runs import STOCK_PACKAGES, is_lazy, is_stock
+from mmseg_guard.rehearsal.runs import BUILT_IN_PACKAGES, is_built_in, is_lazy
 
 Undo = Callable[[], Any]
 
@@ -130,14 +130,14 @@ class _Snapshot:
 
 
 def _is_users(kind: type) -> bool:
-    return not is_stock(kind) and kind.__module__.partition('.')[0] not in _NOT_USERS
+    return not is_built_in(kind) and kind.__module__.partition('.')[0] not in _NOT_USERS
 
 
 def _users_modules(classes: Iterable[type]) -> Iterator[ModuleType]:
     """Those that define these classes, and any other that was not installed, such as a repository's helpers."""
     defining = {kind.__module__ for kind in classes}
     for name, module in list(sys.modules.items()):
-        if type(module) is ModuleType and name.partition('.')[0] not in (*_NOT_USERS, *STOCK_PACKAGES):
+        if type(module) is ModuleType and name.partition('.')[0] not in (*_NOT_USERS, *BUILT_IN_PACKAGES):
             path = vars(module).get('__file__')
             if name in defining or (path and not path.startswith(_PYTHONS_OWN) and '-packages' not in path):
                 yield module

@@ -11,13 +11,13 @@ from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.core.model import LossKind
 from mmseg_guard.core.pipeline import Role
+from mmseg_guard.data.hard_batches import split_facts
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rehearsal.budget import Budget
 from mmseg_guard.rehearsal.cases import NO_BATCH, ORDINARY
-from mmseg_guard.rehearsal.facts import split_facts
-from mmseg_guard.rehearsal.outcome import Failed, LeftOut, Passed, Proof
+from mmseg_guard.rehearsal.outcome import Failed, NotChecked, Passed, Proof
 from mmseg_guard.rehearsal.run import make_request, run_request
-from mmseg_guard.rehearsal.runs import is_stock, weight_shapes
+from mmseg_guard.rehearsal.runs import is_built_in, weight_shapes
 
 if TYPE_CHECKING:
     from mmseg_guard.rehearsal.runs import LiveRun
@@ -31,7 +31,7 @@ _WHAT = 'rare training batches'
 def rehearse_like(live: LiveRun, run: MeasuredRun, stages: Iterable[Stage], last: Sequence[int] = ()) -> list[Any]:
     """A rehearsal of the config, which stops if that does not give the live model."""
     if not (hasattr(run.spec.config, 'merge_from_dict') and run.spec.config.get('model')):
-        return [LeftOut('the rehearsal', 'this run has no config')]
+        return [NotChecked('the rehearsal', 'this run has no config')]
     request = make_request(live.config_to_rehearse(run.spec.config), run, _BUDGET, stages)
     return run_request(dataclasses.replace(request, last_batch=last, live_weights=weight_shapes(live.model)))
 
@@ -43,7 +43,7 @@ def _last_batch_of_one(live: LiveRun) -> Sequence[int]:
         return ()
     batches: Any = getattr(loader, 'batch_sampler', None)
     # Worked out from the lengths, since reading a sampler would draw from its stream.
-    if type(batches) is not torch.utils.data.BatchSampler or not is_stock(type(batches.sampler)):
+    if type(batches) is not torch.utils.data.BatchSampler or not is_built_in(type(batches.sampler)):
         return ()
     has_end = not batches.drop_last and 'Infinite' not in type(batches.sampler).__name__
     return (
@@ -88,5 +88,5 @@ def find_late_faults(live: LiveRun, run: MeasuredRun) -> list[Any]:
         return late
     if any(isinstance(event, Passed) and event.stage is Stage.TRAIN for event in events):
         return [Passed(Stage.TRAIN, _WHAT)]
-    reasons = [event.reason for event in events if isinstance(event, LeftOut)]
-    return [LeftOut(_WHAT, reasons[0] if reasons else 'the config alone does not give a run that trains')]
+    reasons = [event.reason for event in events if isinstance(event, NotChecked)]
+    return [NotChecked(_WHAT, reasons[0] if reasons else 'the config alone does not give a run that trains')]

@@ -14,7 +14,7 @@ from torch.utils.data._utils import worker
 
 from mmseg_guard.rehearsal.cases import Case, Pick, SplitFacts
 from mmseg_guard.rehearsal.draws import Draws, forced
-from mmseg_guard.rehearsal.runs import CannotRehearse, is_stock
+from mmseg_guard.rehearsal.runs import CannotRehearse, is_built_in
 
 # The search for a wholly ignored crop takes a few seconds at most.
 _CROPS_PER_MASK = 30
@@ -36,7 +36,7 @@ def shuffles(loader: Any) -> bool:
     """Whether any samples can meet in a batch."""
     sampler, batches = loader.sampler, loader.batch_sampler
     at_random = getattr(sampler, 'shuffle', False) or isinstance(sampler, torch.utils.data.RandomSampler)
-    return at_random and is_stock(type(sampler)) and type(batches) is torch.utils.data.BatchSampler
+    return at_random and is_built_in(type(sampler)) and type(batches) is torch.utils.data.BatchSampler
 
 
 def in_this_process(loader: Any) -> Any:

@@ -25,7 +25,7 @@ class Passed(NamedTuple):
     what: str
 
 
-class LeftOut(NamedTuple):
+class NotChecked(NamedTuple):
     what: str
     reason: str
 
@@ -72,13 +72,13 @@ def _lacks_an_import(failure: Failure) -> str:
 
 
 def judge(error: BaseException, what: str, stage: Stage, **facts: Any) -> Iterator[Any]:
-    """A LeftOut, a Failed, or the findings of one of our own transforms. ``facts`` are for ``capture_failure``."""
+    """A NotChecked, a Failed, or the findings of one of our own transforms. ``facts`` are for ``capture_failure``."""
     findings = [item for link in excuses.chain(error) if isinstance(link, GuardError) for item in link.findings]
     if findings:
         yield from findings
     elif _excuse(error):
-        yield LeftOut(what, _excuse(error))
+        yield NotChecked(what, _excuse(error))
     else:
         failure = capture_failure(error, stage, **facts)
         reason = _lacks_an_import(failure)
-        yield LeftOut(what, reason) if reason else Failed(failure)
+        yield NotChecked(what, reason) if reason else Failed(failure)

@@ -15,15 +15,15 @@ from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.core.findings import WARNING, Finding, urgency
 from mmseg_guard.core.report import Report
+from mmseg_guard.data.hard_batches import split_facts
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.user_modules import import_flags
 from mmseg_guard.rehearsal.budget import Budget
 from mmseg_guard.rehearsal.child import CannotHandOver, in_fork, in_new_python
-from mmseg_guard.rehearsal.facts import split_facts
-from mmseg_guard.rehearsal.outcome import CannotFork, Failed, LeftOut, Passed, Proof
-from mmseg_guard.rehearsal.script import Request
+from mmseg_guard.rehearsal.outcome import CannotFork, Failed, NotChecked, Passed, Proof
+from mmseg_guard.rehearsal.script import RehearsalJob
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS
 
 REHEARSAL = 'the rehearsal'
@@ -77,13 +77,15 @@ def runner_adapter() -> Any:
     return v1
 
 
-def make_request(config: Any, run: MeasuredRun, budget: Budget, stages: Iterable[Stage] = tuple(_SPLITS)) -> Request:
+def make_request(
+    config: Any, run: MeasuredRun, budget: Budget, stages: Iterable[Stage] = tuple(_SPLITS)
+) -> RehearsalJob:
     wanted = [stage for stage in stages if stage is not Stage.TEST or _has_test_files(run)]
     facts = {stage: split_facts(run, _SPLITS[stage]) for stage in wanted}
-    return Request(runner_adapter().RehearsedRun, config, facts, budget)
+    return RehearsalJob(runner_adapter().RehearsedRun, config, facts, budget)
 
 
-def _in_a_child(request: Request) -> list[Any]:
+def _in_a_child(request: RehearsalJob) -> list[Any]:
     """A fork is quicker. Beside a GPU its backward pass may start a thread for that GPU, and CUDA fails in a fork."""
     seconds = request.budget.seconds_on_the_clock
     forks_first = isolation.CAN_FORK and not torch.cuda.is_available()
@@ -99,11 +101,11 @@ def _in_a_child(request: Request) -> list[Any]:
         return events
 
 
-def run_request(request: Request) -> list[Any]:
+def run_request(request: RehearsalJob) -> list[Any]:
     try:
         return _in_a_child(request)
     except Unknown as reason:
-        return [LeftOut(REHEARSAL, str(reason))]
+        return [NotChecked(REHEARSAL, str(reason))]
 
 
 def findings_of(events: Iterable[Any], config: Any, report: Report) -> list[Finding]:
@@ -112,7 +114,7 @@ def findings_of(events: Iterable[Any], config: Any, report: Report) -> list[Find
     for event in events:
         if isinstance(event, Passed):
             report.note_checked(event.what)
-        elif isinstance(event, LeftOut):
+        elif isinstance(event, NotChecked):
             report.note_skipped(*event)
         elif isinstance(event, Failed):
             finding = explain_failure(event.failure, config, report)

@@ -9,7 +9,7 @@ from mmseg_guard.core.failure import Stage
 from mmseg_guard.errors import describe_error
 from mmseg_guard.rehearsal.excuses import why_not_proven
 
-STOCK_PACKAGES = ('torch', 'mmseg', 'mmcv', 'mmengine')
+BUILT_IN_PACKAGES = ('torch', 'mmseg', 'mmcv', 'mmengine')
 
 
 class CannotRehearse(Exception):
@@ -83,9 +83,9 @@ if TYPE_CHECKING:
         def validation(self) -> LiveValidation | None: ...
 
 
-def is_stock(code: Any) -> bool:
+def is_built_in(code: Any) -> bool:
     """``code`` is a class or a function."""
-    return str(getattr(code, '__module__', '')).partition('.')[0] in STOCK_PACKAGES
+    return str(getattr(code, '__module__', '')).partition('.')[0] in BUILT_IN_PACKAGES
 
 
 def is_our_hook(hook: Any) -> bool:
@@ -121,7 +121,7 @@ def excuse_hook(hook: Any, stages: Iterable[str], progress: Progress) -> None:
                     method(*arguments, **keywords)
             except Exception as error:
                 reason = why_not_proven(error)
-                if not reason and is_stock(type(hook)):
+                if not reason and is_built_in(type(hook)):
                     raise
                 failed = True
                 reason = reason or f'it raised in the rehearsal ({describe_error(error)})'

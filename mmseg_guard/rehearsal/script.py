@@ -27,7 +27,7 @@ from mmseg_guard.rehearsal.loading import (
     shapes_in,
     shuffles,
 )
-from mmseg_guard.rehearsal.outcome import CannotFork, Failed, LeftOut, Passed, Proof, is_over_budget, judge
+from mmseg_guard.rehearsal.outcome import CannotFork, Failed, NotChecked, Passed, Proof, is_over_budget, judge
 from mmseg_guard.rehearsal.runs import CannotRehearse, Progress, weight_shapes
 from mmseg_guard.rehearsal.shortcuts import Shortcuts
 from mmseg_guard.rehearsal.weights import settle_weights
@@ -41,7 +41,7 @@ MOST_BATCHES_OF_A_LARGE_MODEL = 8
 
 
 @dataclass(frozen=True)
-class Request:
+class RehearsalJob:
     run_class: type[RehearsedRun]
     config: Any
     # Of the stages to rehearse.
@@ -82,7 +82,7 @@ def _error_without_batches(run: RehearsedRun) -> Exception:
 
 
 class _Rehearsal:
-    def __init__(self, request: Request, folder: str) -> None:
+    def __init__(self, request: RehearsalJob, folder: str) -> None:
         self._request, self._clock, self._progress = request, Clock(request.budget), Progress()
         self._run = request.run_class(request.config, folder, self._progress)
         self._syncs_batch_norm = request.live_weights is None and (
@@ -110,7 +110,7 @@ class _Rehearsal:
             yield from self._judge(error, what)
             return False
         finally:
-            yield from (LeftOut(*entry) for entry in self._progress.left_out)
+            yield from (NotChecked(*entry) for entry in self._progress.left_out)
             self._progress.left_out.clear()
 
     def _judge(self, error: BaseException, what: str) -> list[Any]:
@@ -251,7 +251,7 @@ class _Rehearsal:
     def _doubt_batch_of_one(self, error: Exception) -> Iterator[Any]:
         what = 'training on a batch of one'
         yield from (Failed(item.failure, Proof.NONE) for item in self._judge(error, what) if isinstance(item, Failed))
-        yield LeftOut(what, 'it fails on one GPU, and SyncBN can make it work on several')
+        yield NotChecked(what, 'it fails on one GPU, and SyncBN can make it work on several')
 
     def _facts(self, stage: Stage, loader: Any) -> SplitFacts:
         facts = self._request.facts.get(stage, SplitFacts())
@@ -284,7 +284,7 @@ class _Rehearsal:
                     raise
                 yield from self._judge(error, f'{stage.value} on some image sizes' if chosen[1:] else stage.value)
         if left:
-            yield LeftOut(
+            yield NotChecked(
                 f'{stage.value} on {count(left, "more image size")}',
                 f'only the {len(chosen)} hardest batches are tried',
             )
@@ -293,5 +293,5 @@ class _Rehearsal:
             try:
                 run.finish_evaluation(stage)
             except CannotRehearse as error:
-                yield LeftOut(f'the final scores of {stage.value}', str(error))
+                yield NotChecked(f'the final scores of {stage.value}', str(error))
             yield self._summary(stage, tried)

@@ -25,8 +25,8 @@ from mmseg_guard.rehearsal.runs import (
     Ready,
     ask_for_no_weights,
     excuse_hook,
+    is_built_in,
     is_our_hook,
-    is_stock,
 )
 
 _HOOK_STAGES = tuple(name for name in vars(Hook) if name.startswith(('before_', 'after_')))
@@ -54,17 +54,17 @@ class _Scores:
         # A concatenated dataset wants a result for every sample. Its members do not.
         self._scorer = getattr(dataset, 'datasets', [dataset])[0]
 
-    def _is_stock(self) -> bool:
+    def _is_built_in(self) -> bool:
         kind = type(self._scorer)
         methods = [getattr(kind, name, None) for name in ('pre_eval', 'evaluate')]
-        return all(map(is_stock, methods)) and 'cityscapes' not in self._arguments.get('metric', ())
+        return all(map(is_built_in, methods)) and 'cityscapes' not in self._arguments.get('metric', ())
 
     def add(self, predictions: Any, samples: Sequence[int]) -> None:
-        if self._is_stock():
+        if self._is_built_in():
             self._results += self._dataset.pre_eval(predictions, list(samples))
 
     def finish(self) -> Mapping[str, float]:
-        if not self._is_stock():
+        if not self._is_built_in():
             raise CannotRehearse('this dataset scores in its own way, and may need the whole split')
         return self._scorer.evaluate(self._results, **self._arguments)
 
@@ -96,7 +96,7 @@ def _predict(model: Any, batch: Any) -> Any:
         return model(return_loss=False, **keywords)
 
 
-def _require_stock_script(config: Any) -> None:
+def _require_built_in_script(config: Any) -> None:
     """A repository that wraps the segmentor, as DAFormer does with `uda`, does so in its own train script."""
     for key, value in config.items():
         found = (
@@ -154,7 +154,7 @@ class RehearsedRun:
         """What tools/train.py does, and then the real ``train_segmentor``."""
         # A dataset for evaluation looks for a Config among its callers' variables.
         config = self._config
-        _require_stock_script(config)
+        _require_built_in_script(config)
         _prepare_config(config, self._folder, self._progress)
         self._progress.at('model', Stage.BUILD_MODEL)
         model = build_segmentor(config.model, train_cfg=config.get('train_cfg'), test_cfg=config.get('test_cfg'))
@@ -173,7 +173,7 @@ class RehearsedRun:
         training = importlib.import_module('mmseg.apis.train')
         kind = RUNNERS.get((self._config.get('runner') or {}).get('type', 'IterBasedRunner'))
         if kind is not None:
-            if not issubclass(kind, (IterBasedRunner, EpochBasedRunner)) or not is_stock(kind.run):
+            if not issubclass(kind, (IterBasedRunner, EpochBasedRunner)) or not is_built_in(kind.run):
                 raise CannotRehearse(f'the runner {kind.__name__} runs its loop in its own way')
             kind.run = lambda runner, loaders, *_, **__: self._stop_before_training(runner, loaders[0])
         keys = {'build_dataloader': 'data', 'build_optimizer': 'optimizer', 'build_runner': 'runner'}
@@ -303,7 +303,7 @@ class LiveRun:
         hook = evaluation_hook(self._runner)
         if hook is None:
             return None
-        if not is_stock(type(hook)):
+        if not is_built_in(type(hook)):
             raise CannotRehearse(f'{type(hook).__name__} validates in its own way')
         if next(self.model.parameters()).device.type not in ('cpu', 'cuda'):
             raise CannotRehearse('the model is neither on a CPU nor on a CUDA device')

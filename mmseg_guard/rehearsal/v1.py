@@ -14,8 +14,8 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import EpochBasedTrainLoop, Runner, autocast
 from mmengine.utils import digit_version
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.failure import Stage
-from mmseg_guard.openmmlab.read.components import type_name
 from mmseg_guard.rehearsal.excuses import why_not_proven
 from mmseg_guard.rehearsal.isolation import CAN_REFUSE_WRITES
 from mmseg_guard.rehearsal.loading import in_this_process
@@ -25,8 +25,8 @@ from mmseg_guard.rehearsal.runs import (
     Ready,
     ask_for_no_weights,
     excuse_hook,
+    is_built_in,
     is_our_hook,
-    is_stock,
 )
 
 _HOOK_STAGES = tuple(name for name in vars(Hook) if name.startswith(('before_', 'after_')))
@@ -45,16 +45,16 @@ def will_validate(train_loop: Any) -> bool:
     return getattr(train_loop, 'val_begin', 1) <= length and (at_the_end or min(intervals) <= length)
 
 
-def _require_stock(loop: Any) -> None:
+def _require_built_in(loop: Any) -> None:
     methods = [getattr(type(loop), name) for name in ('run', 'run_epoch') if hasattr(loop, name)]
-    if not all(map(is_stock, methods)):
+    if not all(map(is_built_in, methods)):
         raise CannotRehearse(f'{type(loop).__name__} runs its loop in its own way')
 
 
-def _has_stock_metrics(evaluator: Any) -> bool:
+def _has_built_in_metrics(evaluator: Any) -> bool:
     """Any other metric may need the whole split, or a trained model, to give its final scores."""
     kinds = [type(metric) for metric in evaluator.metrics]
-    return all(is_stock(kind) and kind.__name__ in ('IoUMetric', 'DepthMetric') for kind in kinds)
+    return all(is_built_in(kind) and kind.__name__ in ('IoUMetric', 'DepthMetric') for kind in kinds)
 
 
 def _redirect_outputs(value: Any, folder: str) -> None:
@@ -87,7 +87,7 @@ def _prepare_config(config: Any, folder: str, progress: Progress) -> None:
             progress.leave_out('mixed precision', _NEEDS_GPU)
 
 
-def _stock_runner(config: Any) -> Any:
+def _built_in_runner(config: Any) -> Any:
     kind = config.get('runner_type', Runner)
     base = RUNNERS.get(kind) if isinstance(kind, str) else kind
     if getattr(base, 'train', None) is not Runner.train:
@@ -157,7 +157,7 @@ class RehearsedRun:
     def start(self) -> None:
         config = self._config
         _prepare_config(config, self._folder, self._progress)
-        self._runner = runner = _runner_class(_stock_runner(config), self._progress).from_cfg(config)
+        self._runner = runner = _runner_class(_built_in_runner(config), self._progress).from_cfg(config)
         self.model = runner.model
         for hook in runner.hooks:
             excuse_hook(hook, _HOOK_STAGES, self._progress)
@@ -167,7 +167,7 @@ class RehearsedRun:
         self.train_loader = runner._train_dataloader = self._build_loader('train')
         self._progress.at('train_cfg')
         loop = runner.train_loop
-        _require_stock(loop)
+        _require_built_in(loop)
         self.iterations = loop.max_iters
         if runner._val_loop is not None:
             self._build_loop('val')
@@ -221,7 +221,7 @@ class RehearsedRun:
         if not validates if stage is Stage.VAL else runner._test_loop is None or (validates and repeats):
             return None
         loop = self._build_loop(split)
-        _require_stock(loop)
+        _require_built_in(loop)
         if not has_labels:
             # The command line of the test may ask for predictions alone.
             loop.evaluator.metrics = []
@@ -238,7 +238,7 @@ class RehearsedRun:
     def finish_evaluation(self, stage: Stage) -> None:
         split = _SPLITS[stage]
         loop = self._build_loop(split)
-        if not _has_stock_metrics(loop.evaluator):
+        if not _has_built_in_metrics(loop.evaluator):
             raise CannotRehearse('this metric may need the whole split')
         metrics = loop.evaluator.evaluate(len(loop.dataloader.dataset))
         self._runner.call_hook(f'after_{split}_epoch', metrics=metrics)
@@ -270,8 +270,8 @@ class LiveValidation:
     """``score`` and ``finish`` are called in a child process, on a copy of this object."""
 
     def __init__(self, loop: Any, model: Any) -> None:
-        _require_stock(loop)
-        if not is_stock(type(loop).run_iter):
+        _require_built_in(loop)
+        if not is_built_in(type(loop).run_iter):
             raise CannotRehearse(f'{type(loop).__name__} runs its steps in its own way')
         self.loader, self._evaluator, self._fp16 = loop.dataloader, loop.evaluator, getattr(loop, 'fp16', False)
         # A function is not copied with this object, and so neither is the model.
@@ -282,19 +282,19 @@ class LiveValidation:
             return [self._for_the_metric(output) for output in self._val_step(batch)]
 
     def _for_the_metric(self, output: Any) -> Any:
-        if _has_stock_metrics(self._evaluator) and 'seg_logits' in output:
+        if _has_built_in_metrics(self._evaluator) and 'seg_logits' in output:
             # By far the largest field, and these metrics do not read it.
             del output.seg_logits
         return output.cpu() if hasattr(output, 'cpu') else output
 
     def score(self, batch: Any, samples: Sequence[int], predictions: Any) -> None:
         for metric in self._evaluator.metrics:
-            if is_stock(type(metric)) and type(metric).__name__ != 'CityscapesMetric':
+            if is_built_in(type(metric)) and type(metric).__name__ != 'CityscapesMetric':
                 metric.output_dir = None
         # A model may add its validation loss after the predictions.
         scored = [item for item in predictions if list(item.keys()) != ['loss']]
         self._evaluator.process(data_samples=scored, data_batch=batch)
 
     def finish(self) -> None:
-        if _has_stock_metrics(self._evaluator):
+        if _has_built_in_metrics(self._evaluator):
             self._evaluator.evaluate(len(self.loader.dataset))

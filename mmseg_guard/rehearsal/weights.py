@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from mmseg_guard.rehearsal.runs import is_stock
+from mmseg_guard.rehearsal.runs import is_built_in
 
 
 def _init_users_layers(layer: Any) -> None:
     """The user's own ``init_weights`` may make what the forward pass needs. It cannot reach the network."""
-    if is_stock(getattr(type(layer), 'init_weights', torch.nn.Module)):
+    if is_built_in(getattr(type(layer), 'init_weights', torch.nn.Module)):
         for child in layer.children():
             _init_users_layers(child)
     else:

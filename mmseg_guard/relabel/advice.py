@@ -63,7 +63,7 @@ def _by_hand(spec: RunSpec, reading: Attempt, settings: Answers) -> Iterator[str
             needing.setdefault(op, []).append(view)
     for op, views in needing.items():
         dataset = views[0].dataset
-        custom = [step.name for step in dataset.steps if step.role == Role.CUSTOM and views[0].opaque]
+        custom = [step.name for step in dataset.steps if step.role == Role.CUSTOM and views[0].behind_custom_code]
         # Only a mapping of ids would harm a dataset that does not need it.
         others = [view.dataset for view in reading.views if steps.get(view) in (None, NO_CHANGE)]
         advice = spec.framework.where_to_add(
@@ -72,7 +72,7 @@ def _by_hand(spec: RunSpec, reading: Attempt, settings: Answers) -> Iterator[str
             [view.dataset for view in views],
             others if op.operation == OpKind.REMAP else [],
         )
-        earlier = [own.name for own in views[0].own_ops if own.name in CORRECTIONS]
+        earlier = [own.name for own in views[0].guard_ops if own.name in CORRECTIONS]
         yield f'{advice}\nand remove the {listing(dict.fromkeys(earlier))} that is there' if earlier else advice
     if needing:
         yield import_advice(spec)
@@ -92,7 +92,7 @@ def question_lines(spec: RunSpec, meaning: Meaning) -> list[str]:
     """Each reading with its evidence and its command."""
     lines = []
     for choice in meaning.choices:
-        if any(view.opaque for view in choice.reading.views):
+        if any(view.behind_custom_code for view in choice.reading.views):
             edits = [line for line in _by_hand(spec, choice.reading, choice.answers) if line]
             lines += [f'if {choice.evidence}, ' + '\nand '.join(edits)] if edits else []
         else:
@@ -103,7 +103,7 @@ def question_lines(spec: RunSpec, meaning: Meaning) -> list[str]:
 
 def _undecided(spec: RunSpec, meaning: Meaning) -> list[str]:
     lines = question_lines(spec, meaning)
-    if any(view.opaque for view in meaning.reading.views):
+    if any(view.behind_custom_code for view in meaning.reading.views):
         return lines or ['make your own step give class ids, or the ignore value']
     if meaning.reading.colors_to_ask:
         start = 'otherwise, to' if lines else 'to'
@@ -120,7 +120,7 @@ def with_help(finding: Finding, spec: RunSpec, meaning: Meaning, earlier: Sequen
     """``finding`` proposes ``Relabel``. One plan serves all such findings, so only the first spells it out."""
     kept = [edit.advice for edit in (finding.fix.edits if finding.fix else ()) if isinstance(edit, Relabel)]
     reading, own, lines = meaning.reading, finding.help.strip() if kept[0] is None else kept[0], []
-    opaque = any(view.opaque for view in changed_views(reading))
+    opaque = any(view.behind_custom_code for view in changed_views(reading))
     if any(dataset.more_maps for dataset in spec.datasets):
         return dataclasses.replace(finding, help=own, fix=None)
     if reading.obstacle:

@@ -19,7 +19,7 @@ from mmseg_guard.labels import ops
 from mmseg_guard.labels.mapping import LabelMap, Stored
 from mmseg_guard.relabel import colors, noise
 from mmseg_guard.relabel.numbers import families_of, forks_of
-from mmseg_guard.relabel.parts import Kind, Part, answers_for, label_for, parts_of, state_answers, table_for
+from mmseg_guard.relabel.parts import Kind, MaskKind, answers_for, label_for, parts_of, state_answers, table_for
 from mmseg_guard.relabel.view import Fork, Grade, View, views_of
 
 LONGEST_TABLE = 256
@@ -28,7 +28,7 @@ LONGEST_TABLE = 256
 @dataclass
 class Attempt:
     views: list[View]
-    parts: list[Part]
+    parts: list[MaskKind]
     grade: Grade = Grade.SURE
     # What was inferred, in words.
     evidence: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Attempt:
             self.obstacle, self.forks = obstacle, list(forks)
 
 
-def _anchors_stated(part: Part, attempt: Attempt, answers: Answers) -> dict[Stored, int]:
+def _anchors_stated(part: MaskKind, attempt: Attempt, answers: Answers) -> dict[Stored, int]:
     stated = {Stored(color): label for color, label in table_for(part.view, answers).items()}
     for answer in reversed(answers_for(part.view, attempt.views, answers)):
         if not isinstance(answer.value, str):
@@ -60,12 +60,12 @@ def _anchors_stated(part: Part, attempt: Attempt, answers: Answers) -> dict[Stor
     return stated
 
 
-def _remove_noise(part: Part, attempt: Attempt, answers: Answers) -> None:
+def _remove_noise(part: MaskKind, attempt: Attempt, answers: Answers) -> None:
     """Put the true values in place of the noisy ones. They are then read like any others."""
     view, stated = part.view, _anchors_stated(part, attempt, answers)
     levels = noise.two_levels(part) if view.num_classes == 2 else None
     palette = {Stored(color): label for color, label in view.palette.items()}
-    binarizing = [op.arguments for op in view.own_ops if op.operation == OpKind.BINARIZE]
+    binarizing = [op.arguments for op in view.guard_ops if op.operation == OpKind.BINARIZE]
     labels: dict[Stored, int] = {}
     if noise.explains([key.rgb for key in stated], part):
         anchors, labels = list(stated), stated
@@ -104,7 +104,7 @@ def _white_forks(listed: Mapping[Stored, int], view: View) -> list[Fork]:
     return forks
 
 
-def _read_by_palette(part: Part, attempt: Attempt, moved: bool) -> None:
+def _read_by_palette(part: MaskKind, attempt: Attempt, moved: bool) -> None:
     """The dataset's palette says which colour is which class. But it may also be only for display."""
     view, palette = part.view, part.view.palette
     keys = [key for key in part.open_keys if key not in part.transparent]
@@ -131,8 +131,8 @@ def _read_by_palette(part: Part, attempt: Attempt, moved: bool) -> None:
         attempt.colors_to_ask += [key.rgb for key in keys]
 
 
-def _ask_for_colors(parts: Sequence[Part], attempt: Attempt, moved: bool) -> None:
-    def needs_colors(part: Part) -> bool:
+def _ask_for_colors(parts: Sequence[MaskKind], attempt: Attempt, moved: bool) -> None:
+    def needs_colors(part: MaskKind) -> bool:
         keys = [key for key in part.open_keys if key not in part.transparent]
         in_color = any(key.number is None for key in part.tallies if key not in part.transparent)
         by_table = part.by_table and part.kind in (Kind.PALETTE, Kind.CHANNELS)
@@ -150,7 +150,7 @@ def _ask_for_colors(parts: Sequence[Part], attempt: Attempt, moved: bool) -> Non
         attempt.ask(f'nothing says which class has the colour {values_text(unknown, 6)}', list(forks))
 
 
-def _read_numbers(parts: Sequence[Part], attempt: Attempt, answers: Answers) -> None:
+def _read_numbers(parts: Sequence[MaskKind], attempt: Attempt, answers: Answers) -> None:
     for part in parts:
         declared = [key for key in part.open_keys if key in part.stored.no_data]
         part.labels.update({key: part.view.ignore for key in declared if part.view.label(key.number or 0) is None})
@@ -188,7 +188,7 @@ def _join(view: View, attempt: Attempt) -> None:
     attempt.maps[view.dataset.key] = LabelMap(table, anchors)
 
 
-def _transparency(parts: Sequence[Part], attempt: Attempt) -> None:
+def _transparency(parts: Sequence[MaskKind], attempt: Attempt) -> None:
     for part in parts:
         keys = [key for key in part.transparent if key not in part.labels]
         if keys:

@@ -12,7 +12,7 @@ from mmseg_guard.common.wording import count, listing, percent, value_text
 from mmseg_guard.core.answers import IGNORE, TRANSPARENT, Answer, Answers
 from mmseg_guard.data.groups import MaskGroup, distinct_groups
 from mmseg_guard.labels.mapping import Stored
-from mmseg_guard.relabel.parts import Part
+from mmseg_guard.relabel.parts import MaskKind
 from mmseg_guard.relabel.view import Fork, Grade, View
 
 VOC_OUTLINE = (224, 224, 192)
@@ -71,7 +71,7 @@ def _assigned(labels: Mapping[tuple[float, ...], int], view: View) -> str:
     return listing((f'{value_text(color)} is {view.label_text(label)}' for color, label in labels.items()), 4)
 
 
-def palette_forks(parts: Sequence[Part], colors: Sequence[tuple[float, ...]]) -> Iterator[Fork]:
+def palette_forks(parts: Sequence[MaskKind], colors: Sequence[tuple[float, ...]]) -> Iterator[Fork]:
     """For palette files that disagree."""
     view, groups = parts[0].view, [group for part in parts for group in part.groups]
     for palette, files in palettes_of(groups)[:_MOST_PALETTES]:
@@ -94,7 +94,7 @@ def palette_forks(parts: Sequence[Part], colors: Sequence[tuple[float, ...]]) ->
         yield Fork('the indexes are right, and the colours mean nothing', Answers(tuple(sorted(answers))))
 
 
-def color_forks(parts: Sequence[Part], colors: Sequence[tuple[float, ...]]) -> Iterator[Fork]:
+def color_forks(parts: Sequence[MaskKind], colors: Sequence[tuple[float, ...]]) -> Iterator[Fork]:
     """For colours that nothing lists, where there are few enough readings to print."""
     view = parts[0].view
     taken = {label for part in parts for label in part.labels.values()}
@@ -112,7 +112,7 @@ def color_forks(parts: Sequence[Part], colors: Sequence[tuple[float, ...]]) -> I
         yield _fork(f'{value_text(colors[0])} means "unlabelled"', {colors[0]: view.ignore}, view)
 
 
-def transparency_forks(part: Part) -> list[Fork]:
+def transparency_forks(part: MaskKind) -> list[Fork]:
     keys, view = [key for key in part.transparent if key not in part.labels], part.view
     share = percent(sum(part.tallies[key].pixels for key in keys) / part.stored.pixels)
     shown = [label for key, label in part.labels.items() if key.rgb == keys[0].rgb]
@@ -125,7 +125,7 @@ def transparency_forks(part: Part) -> list[Fork]:
     return [void, named] if is_drawn else [named, void]
 
 
-def band_labels(part: Part) -> tuple[dict[Stored, int], list[Fork], Grade]:
+def band_labels(part: MaskKind) -> tuple[dict[Stored, int], list[Fork], Grade]:
     """For one band per class. A pixel that is in no band is a class of its own, or else the user must say."""
     view, rows = part.view, {key: np.atleast_1d(key.value) for key in part.open_keys}
     first = view.num_classes - len(next(iter(rows.values())))

@@ -9,18 +9,18 @@ import numpy as np
 
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.labels.ops import GREY_TOLERANCE
-from mmseg_guard.relabel.parts import Kind, Part
+from mmseg_guard.relabel.parts import Kind, MaskKind
 
 Color = Sequence[float]
 # How far noise moves most pixels, and how far apart two colours must be to survive it.
 _NEAR, _APART = 48, 24
 
 
-def _noisy_keys(part: Part) -> list[Stored]:
+def _noisy_keys(part: MaskKind) -> list[Stored]:
     return [key for key in part.tallies if key.rgb[0] >= 0 and key not in part.stored.no_data]
 
 
-def two_levels(part: Part) -> tuple[float, float] | None:
+def two_levels(part: MaskKind) -> tuple[float, float] | None:
     """The dark and the bright level, if these masks are grey and hold just two."""
     keys = _noisy_keys(part)
     if part.transparent or any(max(key.rgb) - min(key.rgb) > GREY_TOLERANCE for key in keys):
@@ -46,7 +46,7 @@ def two_levels(part: Part) -> tuple[float, float] | None:
     return (0, bright) if is_flat and not faint and bright > 8 else None
 
 
-def explains(colors: Collection[Color], part: Part) -> bool:
+def explains(colors: Collection[Color], part: MaskKind) -> bool:
     """Whether nearly all pixels lie close to one of these colours, and no other colour is common."""
     if len(colors) < 2:
         return False

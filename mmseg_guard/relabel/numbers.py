@@ -11,7 +11,7 @@ from mmseg_guard.core.answers import IGNORE, Answer, Answers
 from mmseg_guard.data.groups import MaskGroup, Tally
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.relabel.levels import Levels, level_options
-from mmseg_guard.relabel.parts import Kind, Part
+from mmseg_guard.relabel.parts import Kind, MaskKind
 from mmseg_guard.relabel.view import VOID_LEVELS, Fork, Grade, Option
 from mmseg_guard.relabel.white import White, holders, judge_white
 
@@ -22,7 +22,7 @@ _WHITES = (255, 2**16 - 1)
 class Family:
     """Parts that store their labels in one code."""
 
-    parts: list[Part]
+    parts: list[MaskKind]
     options: list[Option] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -48,10 +48,14 @@ class Family:
 
     def shares_code_with(self, other: Family) -> bool:
         ours, theirs = self.view, other.view
-        return (ours.loaded, ours.slots, ours.opaque) == (theirs.loaded, theirs.slots, theirs.opaque)
+        return (ours.loaded, ours.slots, ours.behind_custom_code) == (
+            theirs.loaded,
+            theirs.slots,
+            theirs.behind_custom_code,
+        )
 
 
-def _numbered(part: Part, by_key: Mapping[Stored, Any]) -> Iterator[tuple[Any, Any]]:
+def _numbered(part: MaskKind, by_key: Mapping[Stored, Any]) -> Iterator[tuple[Any, Any]]:
     transparent = part.transparent
     return ((key, item) for key, item in by_key.items() if key.number is not None and key not in transparent)
 
@@ -75,7 +79,7 @@ def _whites(family: Family) -> list[float]:
     return [level for level in family.levels.tallies if level in (*_WHITES, *few_bits) and level not in family.known]
 
 
-def _white_options(family: Family, option: Option, everyone: Sequence[Part]) -> list[Option]:
+def _white_options(family: Family, option: Option, everyone: Sequence[MaskKind]) -> list[Option]:
     """``option`` takes white as unlabelled. With two classes, it may be the foreground."""
     whites, levels, view = _whites(family), family.levels, family.view
     if not whites or any(option.labels.get(level) != view.ignore for level in whites):
@@ -84,7 +88,7 @@ def _white_options(family: Family, option: Option, everyone: Sequence[Part]) -> 
     def number_of(_: MaskGroup, key: Stored) -> float | None:
         return 255 if key.number in whites else 1 if option.labels.get(key.number or 0) == 1 else None
 
-    def groups(parts: Sequence[Part]) -> list[MaskGroup]:
+    def groups(parts: Sequence[MaskKind]) -> list[MaskGroup]:
         return [group for part in parts if not part.is_noisy for group in part.groups]
 
     own = holders(groups(family.parts), number_of)
@@ -120,7 +124,7 @@ def _white_options(family: Family, option: Option, everyone: Sequence[Part]) -> 
     return [void, foreground] if verdict == White.UNCLEAR else [foreground, void]
 
 
-def _against_palette(family: Family, everyone: Sequence[Part]) -> list[Option]:
+def _against_palette(family: Family, everyone: Sequence[MaskKind]) -> list[Option]:
     """The values alone never outrank a palette that lists them as greys."""
     view, chosen, held = family.view, family.chosen, {key.number for part in everyone for key in part.tallies}
     listed = {color[0]: label for color, label in view.palette.items() if len(set(color)) == 1 and color[0] in held}
@@ -138,7 +142,7 @@ def _against_palette(family: Family, everyone: Sequence[Part]) -> list[Option]:
     return [option._replace(grade=Grade.GUESS) for option in (Option(evidence, Grade.GUESS, labels), *family.options)]
 
 
-def _judged(parts: list[Part], everyone: Sequence[Part], answers: Answers) -> Family:
+def _judged(parts: list[MaskKind], everyone: Sequence[MaskKind], answers: Answers) -> Family:
     family = Family(parts)
     only_white = set(family.strays) <= set(_whites(family))
     options = [_as_it_is(family)] if only_white else level_options(family.levels, answers)
@@ -205,7 +209,7 @@ def _contested(valid: Family, others: Sequence[Family]) -> list[Option]:
     return valid.options
 
 
-def families_of(parts: Sequence[Part], everyone: Sequence[Part], answers: Answers) -> list[Family]:
+def families_of(parts: Sequence[MaskKind], everyone: Sequence[MaskKind], answers: Answers) -> list[Family]:
     alone = sorted((_judged([part], everyone, answers) for part in parts), key=lambda one: -len(one.levels.tallies))
     changed: list[Family] = []
     for family in filter(_is_changed, alone):
@@ -224,7 +228,7 @@ def families_of(parts: Sequence[Part], everyone: Sequence[Part], answers: Answer
     return changed + valid
 
 
-def _scopes(family: Family, everyone: Sequence[Part], levels: Sequence[float]) -> list[str]:
+def _scopes(family: Family, everyone: Sequence[MaskKind], levels: Sequence[float]) -> list[str]:
     """Answers are for all datasets, unless another one holds the same values with another meaning."""
     inside = {part.view.files: part.view for part in reversed(family.parts)}
     outside = [part for part in everyone if part.view.files not in inside]
@@ -236,7 +240,7 @@ def _scopes(family: Family, everyone: Sequence[Part], levels: Sequence[float]) -
     )
 
 
-def forks_of(family: Family, everyone: Sequence[Part]) -> list[Fork]:
+def forks_of(family: Family, everyone: Sequence[MaskKind]) -> list[Fork]:
     """Each option as the answers that choose it."""
     view, forks = family.view, []
     for option in family.options:

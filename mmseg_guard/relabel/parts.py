@@ -29,7 +29,7 @@ class Kind(enum.Enum):
 
 
 @dataclass(eq=False)
-class Part:
+class MaskKind:
     view: View
     kind: Kind
     groups: list[MaskGroup]
@@ -105,11 +105,11 @@ def _kind(group: MaskGroup, view: View) -> Kind:
     return Kind.CHANNELS if storage.channels > 1 else Kind.FEW_BITS if storage.bits in (2, 4) else Kind.NUMBERS
 
 
-def parts_of(view: View) -> list[Part]:
+def parts_of(view: View) -> list[MaskKind]:
     kinds: dict[Kind, list[MaskGroup]] = {}
     for group in view.groups:
         kinds.setdefault(_kind(group, view), []).append(group)
-    return [Part(view, kind, groups) for kind, groups in kinds.items()]
+    return [MaskKind(view, kind, groups) for kind, groups in kinds.items()]
 
 
 def label_for(target: int | str, view: View, source: str) -> int:
@@ -139,7 +139,7 @@ def answers_for(view: View, views: Sequence[View], answers: Answers) -> list[Ans
     return sorted(own, key=lambda answer: (not answer.scope, answer.value != TRANSPARENT))
 
 
-def _named_keys(answer: Answer, part: Part) -> list[Stored]:
+def _named_keys(answer: Answer, part: MaskKind) -> list[Stored]:
     transparent, value = part.transparent, answer.value
     if value == TRANSPARENT:
         return transparent
@@ -156,7 +156,7 @@ def _named_keys(answer: Answer, part: Part) -> list[Stored]:
     return [key for key in keys if key not in transparent or key.value == value] or keys
 
 
-def _state_values(parts: Sequence[Part], answers: Answers) -> None:
+def _state_values(parts: Sequence[MaskKind], answers: Answers) -> None:
     views, used = list(dict.fromkeys(part.view for part in parts)), set()
     for part in parts:
         for answer in answers_for(part.view, views, answers):
@@ -178,7 +178,7 @@ def table_for(view: View, answers: Answers) -> dict[tuple[float, ...], int]:
     return {color: label_for(target, view, 'the colour table') for color, target in answers.table}
 
 
-def _state_table(part: Part, table: Mapping[tuple[float, ...], int]) -> bool:
+def _state_table(part: MaskKind, table: Mapping[tuple[float, ...], int]) -> bool:
     """Whether the table speaks of these masks. Masks of ids may show a listed colour by chance, most often black."""
     keys = [key for key in part.tallies if key not in part.transparent]
     listed = {key: table[key.rgb] for key in keys if key.rgb in table}
@@ -193,10 +193,10 @@ def _state_table(part: Part, table: Mapping[tuple[float, ...], int]) -> bool:
     return fits
 
 
-def _by_own_steps(part: Part) -> Iterator[tuple[Stored, int]]:
+def _by_own_steps(part: MaskKind) -> Iterator[tuple[Stored, int]]:
     """What the config's own BinarizeMask or RemapLabels says."""
     view = part.view
-    colors = {color: label for op in view.own_ops if op.operation == OpKind.RECOLOR for color, label in op.arguments}
+    colors = {color: label for op in view.guard_ops if op.operation == OpKind.RECOLOR for color, label in op.arguments}
     for group in part.groups:
         for key in group.tallies():
             label = group.label_of.get(key.value) if group.state == MaskState.LABELS else colors.get(key.rgb)
@@ -205,7 +205,7 @@ def _by_own_steps(part: Part) -> Iterator[tuple[Stored, int]]:
                 yield key, label
 
 
-def state_answers(parts: Sequence[Part], answers: Answers) -> None:
+def state_answers(parts: Sequence[MaskKind], answers: Answers) -> None:
     """Give the values the labels that the user chose. Raises ``CannotRun`` for an answer that cannot be used."""
     _state_values(parts, answers)
     used = [part.is_noisy or _state_table(part, table_for(part.view, answers)) for part in parts if answers.table]
@@ -216,5 +216,5 @@ def state_answers(parts: Sequence[Part], answers: Answers) -> None:
             f'and the masks hold {values_text(held, 6)}\nFor masks of ids, use --map VALUE=CLASS.'
         )
     for part in parts:
-        if part.view.own_ops and not part.is_noisy:
+        if part.view.guard_ops and not part.is_noisy:
             part.state(dict(_by_own_steps(part)))

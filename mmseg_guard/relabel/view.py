@@ -63,9 +63,9 @@ class View:
     ignore: int
     # The loader alone, without our own steps.
     loader: LabelPath
-    own_ops: tuple[LabelOp, ...]
+    guard_ops: tuple[LabelOp, ...]
     # A step of the user's changes the labels. The values are those seen after it, and `fix` cannot repair them.
-    opaque: bool
+    behind_custom_code: bool
     groups: list[MaskGroup] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -117,11 +117,11 @@ class View:
     def is_corrected(self) -> bool:
         """Whether our steps in the config speak of these masks. A mapping of ids that none of them holds does not."""
         held = {self.loaded[byte] for byte in range(256) if any(byte in group.pixels for group in self.groups)}
-        return any(op.operation != OpKind.REMAP or not held.isdisjoint(dict(op.arguments)) for op in self.own_ops)
+        return any(op.operation != OpKind.REMAP or not held.isdisjoint(dict(op.arguments)) for op in self.guard_ops)
 
     def is_valid(self, group: MaskGroup) -> bool:
         """Whether the pipeline, as it is, makes valid labels of these files."""
-        cleaned = any(op.operation == OpKind.BINARIZE for op in self.own_ops)
+        cleaned = any(op.operation == OpKind.BINARIZE for op in self.guard_ops)
         return (
             group.state == MaskState.LABELS
             and (cleaned or not group.storage.lossy)
@@ -162,9 +162,9 @@ def views_of(run: MeasuredRun, answers: Answers) -> list[View]:
                 max(2, count),
                 names_for(names, count, answers) if names and count != contract.num_classes else names,
                 255 if contract.ignore_index is None else contract.ignore_index,
-                LabelPath('none') if stats.opaque else LabelPath(dataset.path.decoder, tuple(ops)),
-                () if stats.opaque else tuple(op for op in dataset.path.ops if op.name in OUR_STEPS),
-                stats.opaque,
+                LabelPath('none') if stats.behind_custom_code else LabelPath(dataset.path.decoder, tuple(ops)),
+                () if stats.behind_custom_code else tuple(op for op in dataset.path.ops if op.name in OUR_STEPS),
+                stats.behind_custom_code,
             )
         if stats.groups:
             views[dataset.key].groups += stats.groups.values()

@@ -62,7 +62,9 @@ def disagreement(spec: RunSpec) -> Disagreement | None:
 
 def zeros_of(run: MeasuredRun) -> Zeros | None:
     """None where the masks hold no ids."""
-    stored = StoredValues.of(group for stats in run.stats if not stats.opaque for group in stats.groups.values())
+    stored = StoredValues.of(
+        group for stats in run.stats if not stats.behind_custom_code for group in stats.groups.values()
+    )
     pixels: collections.Counter[float] = collections.Counter()
     for key, tally in stored.values.items():
         if key.number is None:

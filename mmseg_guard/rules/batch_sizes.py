@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, add_step, add_step_after, own_steps, set_value
 
@@ -25,7 +25,7 @@ def training_sizes(run: FailedRun) -> dict[str, tuple[int, ...]]:
     return {key: pair(run.config.get(key)) for key in keys if run.config.get(key)}
 
 
-def uncropped(run: FailedRun, pipeline: str) -> Part | None:
+def uncropped(run: FailedRun, pipeline: str) -> ConfigPart | None:
     """The last step of a pipeline that loads or resizes, unless a crop follows it."""
     steps = own_steps(run.config, pipeline)
     sizing = [step for step in steps if step.name in (*RESIZES, *CROPS, 'RandomMosaic', 'LoadAnnotations')]

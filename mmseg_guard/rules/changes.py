@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.rules.remedies import settings_text, step_text
 
@@ -23,12 +23,12 @@ def set_value(key: str, value: Any) -> Change:
     return Change(key, settings_text([edit]), edit)
 
 
-def remove_arguments(part: Part, names: Sequence[str]) -> Change:
+def remove_arguments(part: ConfigPart, names: Sequence[str]) -> Change:
     kept = {name: value for name, value in part.arguments.items() if name not in names}
     return Change(f'{part.key}.{names[0]}', f'remove {listing(names)} from {part.key}', SetValue(part.key, kept))
 
 
-def remove_steps(config: ConfigTree, steps: Sequence[Part]) -> list[Change]:
+def remove_steps(config: ConfigTree, steps: Sequence[ConfigPart]) -> list[Change]:
     """One change per pipeline, since each edit replaces the whole list."""
     changes = []
     for holder in dict.fromkeys(step.holder for step in steps):
@@ -50,15 +50,15 @@ def add_step(
     return Change(pipeline, f'add {step_text(step)} to {pipeline}, {where}', edit)
 
 
-def add_step_before(config: ConfigTree, step: Mapping[str, Any], anchor: Part) -> Change:
+def add_step_before(config: ConfigTree, step: Mapping[str, Any], anchor: ConfigPart) -> Change:
     return add_step(config, anchor.holder, step, f'before {anchor.name}', position(anchor))
 
 
-def add_step_after(config: ConfigTree, step: Mapping[str, Any], anchor: Part) -> Change:
+def add_step_after(config: ConfigTree, step: Mapping[str, Any], anchor: ConfigPart) -> Change:
     return add_step(config, anchor.holder, step, f'after {anchor.name}', position(anchor) + 1)
 
 
-def move_step_after(config: ConfigTree, step: Part, anchor: Part) -> Change:
+def move_step_after(config: ConfigTree, step: ConfigPart, anchor: ConfigPart) -> Change:
     """Both are in one pipeline, and ``anchor`` is the later one."""
     steps = list(config.get(step.holder))
     steps.insert(position(anchor), steps.pop(position(step)))
@@ -66,11 +66,11 @@ def move_step_after(config: ConfigTree, step: Part, anchor: Part) -> Change:
     return Change(anchor.key, words, SetValue(step.holder, steps))
 
 
-def position(step: Part) -> int:
+def position(step: ConfigPart) -> int:
     """The index of a step in its list."""
     return int(step.key.rpartition('.')[2])
 
 
-def own_steps(config: ConfigTree, pipeline: str) -> list[Part]:
+def own_steps(config: ConfigTree, pipeline: str) -> list[ConfigPart]:
     """The steps of this list, without those that are inside them."""
     return [step for step in config.parts(pipeline) if step.holder == pipeline]

@@ -48,7 +48,7 @@ Explainer = Callable[[FailedRun, Match[str]], Optional[Cause]]
 
 
 @dataclass(frozen=True)
-class Entry:
+class KnownFailure:
     code: str
     text: str
     inside: str
@@ -64,7 +64,7 @@ class Entry:
         return replace(cause, in_sample=self.in_sample) if cause else None
 
 
-_entries: list[Entry] = []
+_entries: list[KnownFailure] = []
 
 
 def explains(
@@ -83,13 +83,13 @@ def explains(
 
     def add(explain: Explainer) -> Explainer:
         own_code = explain.__module__.rpartition('.')[2].replace('_', '-')
-        _entries.append(Entry(code or own_code, text, inside, needs_frames, rank, in_sample, explain))
+        _entries.append(KnownFailure(code or own_code, text, inside, needs_frames, rank, in_sample, explain))
         return explain
 
     return add
 
 
-def entries() -> list[Entry]:
+def entries() -> list[KnownFailure]:
     """In the order in which they are tried. The rules must be imported first."""
     return sorted(_entries, key=lambda entry: (entry.rank, entry.code))
 

@@ -35,7 +35,7 @@ def _short(number: float) -> float:
     return float(f'{number:.4g}') if abs(number) < 1000 else float(round(number))
 
 
-def has_stock_loader(trace: Trace) -> bool:
+def has_built_in_loader(trace: Trace) -> bool:
     return trace.stages[0].role == Role.LOAD_IMAGE
 
 
@@ -65,7 +65,7 @@ def fit_to_images(images: ReceivedImages) -> Remedy:
     first = sample.traces[0]
     before = first.stages[1 : first.normalizers[0] if first.normalizers else None]
     # Where no step changes the values for good, the whole sample tells more than the few that were traced.
-    unchanged = has_stock_loader(first) and all(stage.name in (FOR_BYTES_ONLY, 'GenerateEdge') for stage in before)
+    unchanged = has_built_in_loader(first) and all(stage.name in (FOR_BYTES_ONLY, 'GenerateEdge') for stage in before)
     bands = (sample.loaded() if unchanged else None) or (pooled(traced) if traced else None)
     if bands is None:
         return Remedy('give mean and std one value for each channel, and in_channels the number of channels')
@@ -87,7 +87,7 @@ def _remedy(images: ReceivedImages, summary: str, edits: list[SetValue], bands: 
     model, by_hand = images.model, []
     takes = images.first_layer or model.channels
     spread_over_all = bands.channels == 1 and not edits
-    if takes and takes != bands.channels and not model.unknown and not spread_over_all:
+    if takes and takes != bands.channels and not model.custom_code and not spread_over_all:
         if model.channels is not None and model.channels != bands.channels:
             edits = [*edits, SetValue(model.channels_key, bands.channels)]
         else:

@@ -15,13 +15,13 @@ from mmseg_guard.data.stats import DatasetStats
 Reason = Tuple[str, str, str, Optional[Fix]]
 
 
-def stock_loader_opens(stats: DatasetStats, role: Role) -> bool:
+def built_in_loader_opens(stats: DatasetStats, role: Role) -> bool:
     """Whether mmseg's own loader is sure to open the listed files. The user's code may open others, or none."""
     dataset = stats.dataset
     if not stats.spec.framework.has_config or (role == Role.LOAD_LABELS and dataset.bypasses_pipeline):
         return True
     roles = [step.role for step in dataset.steps]
-    return role in roles and Role.CUSTOM not in roles[: roles.index(role)] and dataset.name not in dataset.unknown
+    return role in roles and Role.CUSTOM not in roles[: roles.index(role)] and dataset.name not in dataset.custom_code
 
 
 def likely_reason(stats: DatasetStats) -> Reason | None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from mmseg_guard.common.wording import values_text
 from mmseg_guard.core.findings import ERROR, Finding
-from mmseg_guard.labels.ops import Refusal, RefusalKind
+from mmseg_guard.labels.ops import MaskProblem, RefusalKind
 
 
-def refusal_finding(refusal: Refusal) -> Finding:
+def refusal_finding(refusal: MaskProblem) -> Finding:
     if refusal.kind is RefusalKind.COLORS_MERGED:
         code, message = 'color-mask', 'BinarizeMask was given a mask in colours, and would merge its classes'
         found = f'colours {values_text(refusal.values, 6)}'

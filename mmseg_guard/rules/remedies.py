@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.edits import Fix, SetValue
 from mmseg_guard.core.run import RunSpec
 
@@ -65,7 +65,7 @@ def import_advice(spec: RunSpec) -> str:
     return f'put this line in the config, so that mmseg finds the classes of {PLUGIN}:\n  {line}'
 
 
-def our_parts(config: Any) -> list[Part]:
+def our_parts(config: Any) -> list[ConfigPart]:
     """Where the config names one of our classes."""
     tree = ConfigTree.of(config)
     return [part for name in tree.settings for part in tree.parts(name) if part.name in _OUR_CLASSES]

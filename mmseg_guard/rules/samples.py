@@ -90,7 +90,9 @@ class BadSample:
 
     def not_seen_again(self, dataset: DatasetSpec) -> Finding:
         origin = 'not the stored file, and it did not happen again when the sample was loaded again'
-        suspects = listing(str(step) for step in dataset.steps if step.role == Role.CUSTOM) or listing(dataset.unknown)
+        suspects = listing(str(step) for step in dataset.steps if step.role == Role.CUSTOM) or listing(
+            dataset.custom_code
+        )
         if not suspects:
             return self.finding(origin)
         advice = f'look at {suspects}: it may write only class ids and {self.contract.ignore_index}'

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, Mapping
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.config import model
@@ -13,7 +14,6 @@ from mmseg_guard.init.images import Loading, choose_loading
 from mmseg_guard.init.prepare import Prepared
 from mmseg_guard.init.recipe import Recipe, choose_sizes
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import type_name
 
 _LARGEST_CROP = (512, 512)
 # The default model takes this many iterations per training image, which is 40 passes, within these limits.

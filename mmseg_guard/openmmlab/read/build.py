@@ -10,13 +10,14 @@ from typing import Any, Callable, Sequence
 
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import DatasetSpec, Split
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun, GuardError, describe_error
 from mmseg_guard.openmmlab.capture import capture_failure
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import Component, type_name
+from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.walk import built_leaves, config_leaves
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS
 from mmseg_guard.transforms import SafePad

@@ -6,13 +6,14 @@ import inspect
 import os
 from typing import Any, Collection, Mapping
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.openmmlab.framework import installed
 
-_STOCK_PACKAGES = ('mmseg', 'mmcv', 'mmengine', 'mmdet', 'mmseg_guard', 'torch')
+_BUILT_IN_PACKAGES = ('mmseg', 'mmcv', 'mmengine', 'mmdet', 'mmseg_guard', 'torch')
 
 
-def _is_stock(cls: type) -> bool:
-    return cls.__module__.split('.')[0] in _STOCK_PACKAGES
+def _is_built_in(cls: type) -> bool:
+    return cls.__module__.split('.')[0] in _BUILT_IN_PACKAGES
 
 
 def find_class(registry: str, name: Any, scope: str | None = None) -> type | None:
@@ -23,12 +24,6 @@ def find_class(registry: str, name: Any, scope: str | None = None) -> type | Non
         return installed().find_class(registry, name, scope)
     except Exception:
         return None
-
-
-def type_name(config: Any) -> str:
-    """A config's ``type`` without scope or module."""
-    spelt = config.get('type', '') if isinstance(config, Mapping) else ''
-    return spelt.rpartition('.')[2] if isinstance(spelt, str) else getattr(spelt, '__name__', '')
 
 
 def is_list(value: Any) -> bool:
@@ -51,8 +46,8 @@ class Component:
         self.name = self.cls.__name__ if self.cls else type_name(self.config)
 
     @property
-    def is_stock(self) -> bool:
-        return self.cls is not None and _is_stock(self.cls)
+    def is_built_in(self) -> bool:
+        return self.cls is not None and _is_built_in(self.cls)
 
     def is_a(self, *names: str) -> bool:
         return self.name in names or any(base.__name__ in names for base in getattr(self.cls, '__mro__', ()))
@@ -66,7 +61,7 @@ class Component:
         """Whether these methods all come from upstream's classes of these names. A fork's mmseg/ holds others too."""
         lineage = getattr(self.cls, '__mro__', ())
         used = {next((base for base in lineage if method in vars(base)), None) for method in methods}
-        return all(base.__name__ in known and _is_stock(base) for base in used if base)
+        return all(base.__name__ in known and _is_built_in(base) for base in used if base)
 
     def get(self, name: str, default: Any = None) -> Any:
         if self.built is not None and hasattr(self.built, name):

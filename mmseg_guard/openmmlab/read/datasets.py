@@ -22,17 +22,17 @@ from mmseg_guard.openmmlab.read.components import Component, is_list
 from mmseg_guard.openmmlab.read.handover import Handover
 from mmseg_guard.openmmlab.read.pipeline import label_path, pipeline_parts, read_step
 from mmseg_guard.openmmlab.read.tracing import Tracer, as_plane, borrowed_randomness
-from mmseg_guard.openmmlab.read.walk import STOCK_BASES, Leaf
+from mmseg_guard.openmmlab.read.walk import BUILT_IN_BASES, Leaf
 from mmseg_guard.openmmlab.samples import more_map_names, pair_of
 
 _LISTING_METHODS = ('get_data_info', 'get_ann_info', 'pre_pipeline')
 
 
 def read_leaf(
-    leaf: Leaf, split: Split, report: Report, with_files: bool, own_preprocessor: Component | None = None
+    leaf: Leaf, split: Split, report: Report, with_files: bool, custom_preprocessor: Component | None = None
 ) -> DatasetSpec | None:
     part, built = leaf.part, leaf.part.built
-    if not part.is_a(*STOCK_BASES):
+    if not part.is_a(*BUILT_IN_BASES):
         report.note_skipped(f'the files and the pipeline of {part.key}', f'{part.name} is not an mmseg dataset')
         return None
     members = [*pipeline_parts(f'{part.key}.pipeline', part.config.get('pipeline'), built.pipeline), *leaf.outer_steps]
@@ -41,8 +41,8 @@ def read_leaf(
     tracer = Tracer(steps, [member.built for member in members], inputs, built)
     listing = functools.partial(_list_pairs, tracer, len(built) if with_files else 0)
     # The user's own listing may draw from a generator that training uses.
-    start, pairs = listing() if part.runs_only(STOCK_BASES, *_LISTING_METHODS) else in_child(listing, seconds=3600)
-    handover = Handover(built, leaf.own_wrappers, own_preprocessor, training=split == TRAIN)
+    start, pairs = listing() if part.runs_only(BUILT_IN_BASES, *_LISTING_METHODS) else in_child(listing, seconds=3600)
+    handover = Handover(built, leaf.custom_wrappers, custom_preprocessor, training=split == TRAIN)
     main, *others = (
         _read_map(
             part, split, tracer, dataclasses.replace(handover, map_name=name), start, listed if with_files else None
@@ -83,7 +83,7 @@ def _read_map(
     mistake, (classes, palette) = framework.class_list_mistake(part), framework.classes_and_palette(built)
     # For a class subset, 0.x drops the palette that the user gave.
     palette = part.config['palette'] if is_list(part.config.get('palette')) else palette
-    fetches_itself = not part.definers('__getitem__', 'prepare_data', 'prepare_train_img') <= STOCK_BASES
+    fetches_itself = not part.definers('__getitem__', 'prepare_data', 'prepare_train_img') <= BUILT_IN_BASES
     unknown = [step.name for step in steps if step.role == Role.CUSTOM] + ([part.name] if fetches_itself else [])
     observe = functools.partial(_observe_whole, built, handover.map_name) if fetches_itself else tracer.observe
     return DatasetSpec(
@@ -104,7 +104,7 @@ def _read_map(
         pairs=pairs,
         read_mask=_reader(steps, Role.LOAD_LABELS, first.mask),
         read_image=_reader(steps, Role.LOAD_IMAGE, first.image or ''),
-        unknown=tuple(dict.fromkeys(unknown + handover.names)),
+        custom_code=tuple(dict.fromkeys(unknown + handover.names)),
         observe=functools.partial(handover.after, observe) if handover.names else observe,
         tracer=tracer,
         map_name=handover.map_name,

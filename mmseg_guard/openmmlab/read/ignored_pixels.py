@@ -19,7 +19,7 @@ def trains_on_ignored(loss: Component, kind: LossKind, channels: int, ignore: in
         return False
     trial = functools.partial(_value_changes, loss, channels, ignore)
     try:
-        return trial() if loss.is_stock else in_child(trial, _SECONDS)
+        return trial() if loss.is_built_in else in_child(trial, _SECONDS)
     except Exception:
         return False
 

@@ -87,7 +87,7 @@ def _after_painting(step: Any, values: tuple[int, ...], map_name: str) -> Any:
                 paint(found, _patches(values))
         return step(results)
 
-    return step if Component('', built=step).is_stock else painting
+    return step if Component('', built=step).is_built_in else painting
 
 
 def _plant(model: Any, sample: Any, paint_all: Callable[[Any], Any], stack: contextlib.ExitStack) -> None:

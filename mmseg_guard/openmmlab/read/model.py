@@ -33,8 +33,8 @@ _KINDS = {
     'OhemCrossEntropy': LossKind.OHEM,
     'HuasdorffDisstanceLoss': LossKind.HAUSDORFF,
 }
-_STOCK_LOSSES = {*_KINDS, 'CrossEntropyLoss', 'IgnoreAwareCrossEntropyLoss', 'LovaszLoss', 'BoundaryLoss'}
-_STOCK_PREPROCESSORS = ('SegDataPreProcessor', 'ImgDataPreprocessor', 'BaseDataPreprocessor')
+_BUILT_IN_LOSSES = {*_KINDS, 'CrossEntropyLoss', 'IgnoreAwareCrossEntropyLoss', 'LovaszLoss', 'BoundaryLoss'}
+_BUILT_IN_PREPROCESSORS = ('SegDataPreProcessor', 'ImgDataPreprocessor', 'BaseDataPreprocessor')
 _TORCH_IGNORE = -100
 
 
@@ -81,7 +81,9 @@ def _read_head(part: Component, known: bool, behind: tuple[str, ...], report: Re
             loss for loss in part.children('loss_decode') if _loss_name(loss) == 'loss_cls_ce'
         ]
         losses = tuple(Loss(loss.key, loss.name, LossKind.QUERY, _weights(loss)) for loss in scorers)
-        return Head(part.key, part.name, num_classes, num_classes, ignore, losses, uses_queries=True, behind=behind)
+        return Head(
+            part.key, part.name, num_classes, num_classes, ignore, losses, uses_queries=True, custom_code=behind
+        )
     absent = object()
     out_channels: Any = part.get('out_channels', absent)
     channels = 1 if out_channels == 1 else num_classes
@@ -90,7 +92,7 @@ def _read_head(part: Component, known: bool, behind: tuple[str, ...], report: Re
     if ignore == 255 and len(own_ignores) == 1 and None not in own_ignores and not part.children('sampler'):
         # No loss uses the head's default.
         (ignore,) = own_ignores
-    if not any(loss.is_stock for loss in losses):
+    if not any(loss.is_built_in for loss in losses):
         behind += tuple(loss.name for loss in losses)
     sampler = next(iter(part.children('sampler')), None)
     return Head(
@@ -103,7 +105,7 @@ def _read_head(part: Component, known: bool, behind: tuple[str, ...], report: Re
         sampler.key if sampler and sampler.name == 'OHEMPixelSampler' and sampler.get('thresh') is not None else '',
         has_out_channels=out_channels is not absent or not known,
         spells_out_channels=part.config.get('out_channels') is not None or (out_channels == 1 and num_classes > 1),
-        behind=behind,
+        custom_code=behind,
     )
 
 
@@ -113,11 +115,11 @@ def _read_losses(head: Component, channels: int, ignore: int | None, report: Rep
             yield _read_loss(loss, channels, ignore, _passes_ignore(head, index))
         except Exception as error:
             report.note_skipped(f'the settings of {loss.key}', f'they cannot be read ({describe_error(error)})')
-            yield Loss(loss.key, loss.name, LossKind.OTHER, is_stock=is_stock_loss(loss))
+            yield Loss(loss.key, loss.name, LossKind.OTHER, is_built_in=is_built_in_loss(loss))
 
 
-def is_stock_loss(loss: Component) -> bool:
-    return loss.is_stock and loss.runs_only(_STOCK_LOSSES, 'forward')
+def is_built_in_loss(loss: Component) -> bool:
+    return loss.is_built_in and loss.runs_only(_BUILT_IN_LOSSES, 'forward')
 
 
 def _passes_ignore(head: Component, index: int) -> bool:
@@ -141,7 +143,7 @@ def _weights(loss: Component) -> tuple[float, ...] | None:
 
 
 def _kind(loss: Component) -> LossKind:
-    if not is_stock_loss(loss) or loss.cls.__module__.startswith('mmdet'):
+    if not is_built_in_loss(loss) or loss.cls.__module__.startswith('mmdet'):
         return LossKind.OTHER
     if loss.name in ('CrossEntropyLoss', 'IgnoreAwareCrossEntropyLoss') and not loss.get('use_mask'):
         return LossKind.SIGMOID if loss.get('use_sigmoid') else LossKind.SOFTMAX
@@ -171,7 +173,7 @@ def _read_loss(loss: Component, channels: int, head_ignore: int | None, gets_ign
         and _fails_on_ignore(loss.cls, len(weights), head_ignore, loss.get('reduction'), loss.get('avg_non_ignore'))
     )
     leaks = gets_ignore and trains_on_ignored(loss, kind, channels, head_ignore)
-    return Loss(loss.key, loss.name, kind, weights, own_ignore, argument, fails, leaks, is_stock_loss(loss))
+    return Loss(loss.key, loss.name, kind, weights, own_ignore, argument, fails, leaks, is_built_in_loss(loss))
 
 
 @functools.lru_cache(maxsize=None)
@@ -207,10 +209,10 @@ def preprocessor_of(model: Component, top_level: Any) -> Component | None:
 def read_preprocessor(part: Component | None) -> TransformSpec | None:
     if part is None or part.cls is None:
         return None
-    is_stock = part.runs_only(_STOCK_PREPROCESSORS, 'forward', 'cast_data')
-    if is_stock and not part.is_a('SegDataPreProcessor'):
+    is_built_in = part.runs_only(_BUILT_IN_PREPROCESSORS, 'forward', 'cast_data')
+    if is_built_in and not part.is_a('SegDataPreProcessor'):
         return None
     value = part.get('seg_pad_val')
-    fills = (Fill(f'{part.key}.seg_pad_val', value, Overflow.EXACT, is_stock),) if isinstance(value, int) else ()
+    fills = (Fill(f'{part.key}.seg_pad_val', value, Overflow.EXACT, is_built_in),) if isinstance(value, int) else ()
     sizes = {name: part.get(name) for name in ('size', 'size_divisor')}
-    return TransformSpec(part.key, part.name, Role.GEOMETRY if is_stock else Role.CUSTOM, sizes, fills)
+    return TransformSpec(part.key, part.name, Role.GEOMETRY if is_built_in else Role.CUSTOM, sizes, fills)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from typing import Any, Iterator, Mapping, Sequence
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.pipeline import Fill, LabelOp, LabelPath, OpKind, Overflow, Role, TransformSpec
 from mmseg_guard.openmmlab.framework import Mmseg
-from mmseg_guard.openmmlab.read.components import Component, is_list, parts, type_name
+from mmseg_guard.openmmlab.read.components import Component, is_list, parts
 
 _ROLES = {
     Role.LOAD_IMAGE: 'LoadImageFromFile',
@@ -48,7 +49,7 @@ def pipeline_parts(key: str, config: Any, pipeline: Any) -> list[Component]:
 def _role(part: Component) -> Role:
     # Without a default scope, the name LoadAnnotations resolves to mmcv's class, which reads labels differently.
     foreign_loader = part.name == 'LoadAnnotations' and not type(part.built).__module__.startswith('mmseg.')
-    return _ROLE_OF.get(part.name, Role.CUSTOM) if part.is_stock and not foreign_loader else Role.CUSTOM
+    return _ROLE_OF.get(part.name, Role.CUSTOM) if part.is_built_in and not foreign_loader else Role.CUSTOM
 
 
 def read_step(part: Component) -> TransformSpec:

@@ -104,7 +104,7 @@ class _Reading:
         if not self.heads:
             _note_no_head(model, report)
         self._preprocessor: TransformSpec | None = None
-        self._own_preprocessor: Component | None = None
+        self._custom_preprocessor: Component | None = None
         if installed().has_preprocessor:
             self._read_preprocessor()
 
@@ -115,7 +115,7 @@ class _Reading:
         except Exception as error:
             self._report.note_crash('the data preprocessor', error)
         if self._preprocessor and self._preprocessor.role == Role.CUSTOM:
-            self._own_preprocessor = part
+            self._custom_preprocessor = part
 
     def add_split(self, split: Split, built: Any, metrics: Any, with_files: bool) -> None:
         """A dataset that cannot be read is noted, and costs only its own checks."""
@@ -125,7 +125,7 @@ class _Reading:
             self._training_set = built
         for leaf in built_leaves(key, config, built):
             try:
-                dataset = read_leaf(leaf, split, report, with_files, self._own_preprocessor)
+                dataset = read_leaf(leaf, split, report, with_files, self._custom_preprocessor)
                 if dataset and split != TRAIN:
                     training = [dataset for dataset in self.datasets if dataset.split == TRAIN]
                     dataset = framework.as_evaluated(dataset, training, self._config, metrics)
@@ -133,20 +133,20 @@ class _Reading:
                     self.datasets.append(_without_unlabelled_files(dataset, report))
             except Exception as error:
                 what = f'the files and the pipeline of {leaf.part.key}'
-                if leaf.part.is_stock:
+                if leaf.part.is_built_in:
                     report.note_crash(what, error)
                 else:
                     report.note_skipped(what, f'{leaf.part.name} keeps them in its own way ({describe_error(error)})')
 
     def spec(self, **others: Any) -> RunSpec:
-        own, training_set = self._own_preprocessor, self._training_set
+        own, training_set = self._custom_preprocessor, self._training_set
         return RunSpec(
             installed(),
             self.heads,
             tuple(self.datasets),
             self._preprocessor,
             config=self._config,
-            own_segmentors=self._model.own_classes,
+            custom_segmentors=self._model.own_classes,
             preprocess=functools.partial(preprocessed, own) if own else None,
             try_loss=None if training_set is None else LossTrials(self._config, self._model.whole, training_set),
             model_input=functools.partial(read_model_input, self._config, self._model.whole),
@@ -156,7 +156,7 @@ class _Reading:
 
 def _without_unlabelled_files(dataset: DatasetSpec, report: Report) -> DatasetSpec:
     loads_masks = dataset.bypasses_pipeline or dataset.step(Role.LOAD_LABELS)
-    if not dataset.pairs or dataset.unknown or (loads_masks and dataset.pairs[0].mask):
+    if not dataset.pairs or dataset.custom_code or (loads_masks and dataset.pairs[0].mask):
         return dataset
     report.note_skipped(f'the labels of {dataset.key}', 'it loads none')
     return dataclasses.replace(dataset, pairs=None)

@@ -12,7 +12,7 @@ _STEP_METHODS = (
     *('train_step', 'forward', 'loss', 'forward_train'),
     *('_run_forward', '_decode_head_forward_train', '_auxiliary_head_forward_train'),
 )
-_STOCK_SEGMENTORS = (
+_BUILT_IN_SEGMENTORS = (
     *('BaseModel', 'BaseSegmentor', 'EncoderDecoder', 'CascadeEncoderDecoder'),
     *('MultimodalEncoderDecoder', 'DepthEstimator', 'Module'),
 )
@@ -30,7 +30,7 @@ class Model(NamedTuple):
         """The user's classes that run the training step."""
         parts = [self.whole, self.segmentor or self.whole]
         return tuple(
-            dict.fromkeys(part.name for part in parts if not part.runs_only(_STOCK_SEGMENTORS, *_STEP_METHODS))
+            dict.fromkeys(part.name for part in parts if not part.runs_only(_BUILT_IN_SEGMENTORS, *_STEP_METHODS))
         )
 
 
@@ -68,7 +68,7 @@ def _nested_modules(module: Any, wanted: Callable[[Any], bool], path: str = '') 
 
 def built_if_custom(part: Component) -> Component:
     """A user's head may compute its class count, and a head alone is cheap to build."""
-    if part.built is None and part.cls and not part.is_stock:
+    if part.built is None and part.cls and not part.is_built_in:
         with contextlib.suppress(Exception), borrowed_randomness(0):
             arguments = {name: value for name, value in part.config.items() if name != 'type'}
             return Component(part.key, part.config, part.cls(**arguments))

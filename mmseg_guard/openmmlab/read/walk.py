@@ -7,9 +7,9 @@ from typing import Any, Iterator, Mapping, NamedTuple
 from mmseg_guard.openmmlab.read.components import Component, is_list, parts
 from mmseg_guard.openmmlab.read.pipeline import pipeline_parts
 
-STOCK_BASES = frozenset(('BaseDataset', 'BaseSegDataset', 'CustomDataset'))
+BUILT_IN_BASES = frozenset(('BaseDataset', 'BaseSegDataset', 'CustomDataset'))
 # These hand on the samples of their datasets, after any pipeline of their own.
-_STOCK_WRAPPERS = frozenset(
+_BUILT_IN_WRAPPERS = frozenset(
     ('ConcatDataset', 'RepeatDataset', 'MultiImageMixDataset', 'ClassBalancedDataset', 'Subset')
 )
 
@@ -21,7 +21,7 @@ class Leaf(NamedTuple):
     # The steps that its wrappers add after its own.
     outer_steps: tuple[Component, ...] = ()
     # The user's own wrappers around it, outermost first. They may do anything to its labels.
-    own_wrappers: tuple[Component, ...] = ()
+    custom_wrappers: tuple[Component, ...] = ()
 
 
 def _is_dataset(value: Any) -> bool:
@@ -56,13 +56,13 @@ def built_leaves(key: str, config: Any, built: Any) -> Iterator[Leaf]:
 
 def _leaves(node: Leaf, config: Any, above: tuple[Any, ...]) -> Iterator[Leaf]:
     part, above = node.part, (*above, node.part.built)
-    members = [] if part.is_a(*STOCK_BASES) else list(_members(part, config))
+    members = [] if part.is_a(*BUILT_IN_BASES) else list(_members(part, config))
     if not members:
         yield node
         return
-    steps, wrappers = node.outer_steps, node.own_wrappers
+    steps, wrappers = node.outer_steps, node.custom_wrappers
     pipeline = vars(part.built).get('pipeline')
-    if not (part.definers('__getitem__') <= _STOCK_WRAPPERS and part.is_stock):
+    if not (part.definers('__getitem__') <= _BUILT_IN_WRAPPERS and part.is_built_in):
         wrappers = (*wrappers, part)
     elif pipeline:
         steps = (*pipeline_parts(f'{part.key}.pipeline', part.config.get('pipeline'), pipeline), *steps)

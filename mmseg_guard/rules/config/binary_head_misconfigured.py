@@ -63,7 +63,7 @@ def _one_channel(head: Head, framework: Framework) -> Finding | None:
     effect = _NEED_CHANNELS[unfit[0].kind] if unfit else 'an index assert at the first label that has no channel'
     if head.threshold_sampler:
         causes[head.threshold_sampler] = f'an OHEM sampler with a threshold ({head.threshold_sampler})'
-    if (head.num_classes > 2 or not head.has_out_channels) and not head.behind:
+    if (head.num_classes > 2 or not head.has_out_channels) and not head.custom_code:
         why = f'{head.num_classes} classes' if head.num_classes > 2 else 'an mmseg that has no one-channel heads'
         causes[f'{head.key}.num_classes'] = why
     if not causes:

@@ -42,7 +42,7 @@ def _first_difference(one: Sequence[str], where: str, other: Sequence[str], else
 
 def _is_renumbered(dataset: DatasetSpec, first: DatasetSpec) -> bool:
     """Whether mmseg alone gives the same stored value other ids in the two."""
-    if any(each.unknown or any(step.op for step in each.steps) for each in (dataset, first)):
+    if any(each.custom_code or any(step.op for step in each.steps) for each in (dataset, first)):
         return False
     maps = [[op.arguments for op in each.path.ops if op.operation == OpKind.REMAP] for each in (dataset, first)]
     return dataset.name == first.name and maps[0] != maps[1]

@@ -71,7 +71,7 @@ def find_fragile_losses(run: MeasuredRun) -> Iterator[Finding]:
     elif not all_stats:
         found = f'class_weight is set, and masks and padding usually hold {ignore} (the masks were not read)'
         yield weighted_loss_finding(spec, WARNING if spec.batches_checked else ERROR, found)
-    elif not all(stats.complete for stats in all_stats) or any(stats.dataset.unknown for stats in all_stats):
+    elif not all(stats.complete for stats in all_stats) or any(stats.dataset.custom_code for stats in all_stats):
         yield weighted_loss_finding(spec, WARNING, f'no pixel of {ignore} was seen, but one would be enough')
 
 

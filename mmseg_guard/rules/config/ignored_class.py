@@ -82,7 +82,7 @@ def find_classes_left_out(run: MeasuredRun) -> Iterator[Finding]:
     for stats in run.stats:
         dataset, pixels = stats.dataset, run.labels(TRAIN)
         subsets = [op for op in dataset.path.ops if op.operation == OpKind.REMAP and op.name not in OUR_STEPS]
-        if dataset.split != TRAIN or not subsets or stats.opaque or not stats.groups:
+        if dataset.split != TRAIN or not subsets or stats.behind_custom_code or not stats.groups:
             continue
         # With the flag, 0 is unlabelled with or without the subset.
         unlabelled = (255, 0) if dataset.path.has(OpKind.REDUCE) else (255,)

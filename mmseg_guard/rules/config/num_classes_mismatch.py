@@ -64,7 +64,7 @@ def _mistake(dataset: DatasetSpec) -> Finding:
 
 
 def _counts(spec: RunSpec) -> dict[str, int]:
-    counts = {f'{head.key}.num_classes': head.num_labels for head in spec.heads if not head.behind}
+    counts = {f'{head.key}.num_classes': head.num_labels for head in spec.heads if not head.custom_code}
     for dataset in spec.datasets:
         for index, step in enumerate(dataset.steps):
             # Before a remapping, another count may be right.
@@ -86,7 +86,9 @@ def _labels(run: MeasuredRun, *splits: Split) -> list[int]:
 
 def _own_step_fits_the_head(run: MeasuredRun, wrong: dict[str, int], wanted: int) -> bool:
     """The class list is that of the files, and the user's step was seen to map them to the head's classes."""
-    changes_labels = any(stats.opaque and stats.groups for stats in run.stats if stats.dataset.split == TRAIN)
+    changes_labels = any(
+        stats.behind_custom_code and stats.groups for stats in run.stats if stats.dataset.split == TRAIN
+    )
     sizes = set(wrong.values())
     return changes_labels and len(sizes) == 1 and max(_labels(run, TRAIN), default=0) < min(sizes) < wanted
 
@@ -96,7 +98,7 @@ def _is_proven(run: MeasuredRun, counts: Collection[int]) -> bool:
     spec, smallest = run.spec, min(counts)
     if any(stats.groups for stats in run.stats if stats.dataset.split == TRAIN):
         return any(smallest <= label < max(counts) for label in _labels(run, TRAIN, VAL))
-    lists = [len(dataset.class_names or ()) for dataset in spec.split(TRAIN) if not dataset.unknown]
+    lists = [len(dataset.class_names or ()) for dataset in spec.split(TRAIN) if not dataset.custom_code]
     return not spec.batches_checked and smallest < max(lists, default=0)
 
 
@@ -122,7 +124,7 @@ def find_disagreeing_counts(run: MeasuredRun) -> Iterator[Finding]:
         wrong_lists = {}
     if _own_step_fits_the_head(run, wrong, wanted):
         return
-    if listed and wanted == 1 and not spec.own_code and not listed[0].own_metric:
+    if listed and wanted == 1 and not spec.custom_code and not listed[0].custom_metric:
         yield Finding(
             CODE,
             ERROR,
@@ -171,7 +173,7 @@ def _finding(
         effect = 'no crash; the head has channels that no label trains, which wastes memory'
     else:
         effect = 'no crash, and the scores are right: that head takes no part in prediction'
-    if any(dataset.unknown for dataset in spec.split(TRAIN)) and not is_proven:
+    if any(dataset.custom_code for dataset in spec.split(TRAIN)) and not is_proven:
         fix = None
     return Finding(
         CODE,

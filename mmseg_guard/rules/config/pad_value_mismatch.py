@@ -37,7 +37,7 @@ from mmseg_guard.core.pipeline import Fill, OpKind, Overflow, Role, TransformSpe
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
-from mmseg_guard.labels.ops import Refused
+from mmseg_guard.labels.ops import UnfitMask
 from mmseg_guard.labels.predict import apply_op
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.masks import CRASH, class_text
@@ -64,7 +64,7 @@ def _after(value: int, later: Sequence[TransformSpec]) -> tuple[int, TransformSp
     changer = None
     for step in later:
         if step.op:
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(UnfitMask):
                 new = int(apply_op(np.array([[0, value]]), step.op)[0, 1])
                 value, changer = new, step if new != value else changer
     return value, changer

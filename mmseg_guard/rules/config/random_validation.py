@@ -23,7 +23,7 @@ from __future__ import annotations
 from typing import Any, Iterator, Mapping
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_tree import ConfigTree, Part
+from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.pipeline import Role
@@ -44,7 +44,7 @@ def _has_choices(arguments: Mapping[str, Any]) -> bool:
     return len(set(arguments.get('ratio_range') or ())) > 1 or (listed and len(set(map(pair, sizes))) > 1)
 
 
-def _is_random(step: Part) -> bool:
+def _is_random(step: ConfigPart) -> bool:
     if step.name == 'RandomFlip':
         return step.arguments.get('prob', step.arguments.get('flip_ratio')) not in (None, 0, 1)
     if step.name in RESIZES:
@@ -52,7 +52,7 @@ def _is_random(step: Part) -> bool:
     return step.name in _ALWAYS or (step.name in _BY_CHANCE and step.arguments.get('prob') != 0)
 
 
-def _steps(config: ConfigTree, dataset: DatasetSpec) -> Iterator[Part]:
+def _steps(config: ConfigTree, dataset: DatasetSpec) -> Iterator[ConfigPart]:
     for step in dataset.steps:
         parts = [] if step.role == Role.CUSTOM else list(config.parts(step.key))
         if step.name == 'MultiScaleFlipAug':
@@ -61,7 +61,7 @@ def _steps(config: ConfigTree, dataset: DatasetSpec) -> Iterator[Part]:
             yield from parts[:1]
 
 
-def _crops_nothing(crop: Part, dataset: DatasetSpec, run: MeasuredRun) -> bool:
+def _crops_nothing(crop: ConfigPart, dataset: DatasetSpec, run: MeasuredRun) -> bool:
     height, width = pair(crop.arguments['crop_size'])
     sizes = [size for stats in run.stats if stats.dataset is dataset for size in stats.sizes]
     as_stored = not any(step.role == Role.RESIZE or step.name == 'MultiScaleFlipAug' for step in dataset.steps)

@@ -61,7 +61,7 @@ def find_white_foreground(pool: MaskPool) -> Iterator[Finding]:
         verdict = judge_white(held, everywhere)
         # Where the files hold no 255, a custom step filled it in. Where they hold 1, its crops may just have missed it.
         if verdict == White.VOID or (
-            stats.opaque and (255 not in stats.predicted_labels or 1 in stats.predicted_labels)
+            stats.behind_custom_code and (255 not in stats.predicted_labels or 1 in stats.predicted_labels)
         ):
             continue
         groups += own

@@ -32,9 +32,9 @@ from mmseg_guard.rules.catalog import ANY_ERROR, Needs, check
 from mmseg_guard.rules.masks import class_text
 
 
-def _own_code_leaves_one_class(all_stats: Sequence[DatasetStats], classes_seen: int) -> bool:
+def _custom_code_leaves_one_class(all_stats: Sequence[DatasetStats], classes_seen: int) -> bool:
     """The samples that were watched hold every stored value between them."""
-    watched = [stats for stats in all_stats if stats.opaque and stats.groups]
+    watched = [stats for stats in all_stats if stats.behind_custom_code and stats.groups]
     return classes_seen <= 1 and any(len(stats.predicted_labels) > 1 for stats in watched)
 
 
@@ -48,7 +48,7 @@ def find_absent_classes(run: MeasuredRun) -> Iterator[Finding]:
         # A head may have more channels than there are classes.
         classes = range(min(contract.num_classes, len(contract.class_names) or contract.num_classes))
         absent = [label for label in classes if not pixels[label] and label != contract.ignore_index]
-        if absent and _own_code_leaves_one_class(all_stats, len(classes) - len(absent)):
+        if absent and _custom_code_leaves_one_class(all_stats, len(classes) - len(absent)):
             names = listing((class_text(contract, label) for label in absent), 6)
             own = listing(dict.fromkeys(group.made_by for stats in all_stats for group in stats.groups.values()))
             advice = f'check which values {own} expects in the masks, such as 0 and 255 in place of 0 and 1'

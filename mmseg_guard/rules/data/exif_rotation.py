@@ -46,7 +46,7 @@ def _sort_pairs(run: MeasuredRun) -> tuple[list[SizeMismatch], list[SizeMismatch
             if not fits_stored:
                 upright |= fits_loaded
             elif not fits_loaded:
-                (doubtful if stats.dataset.unknown else proven).append(mismatch)
+                (doubtful if stats.dataset.custom_code else proven).append(mismatch)
             elif mismatch.mask_orientation != image.orientation:
                 doubtful.append(mismatch)
     return proven, doubtful, upright

@@ -32,17 +32,17 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity, urgency
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.image_stats import ReceivedImages, Trace
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.inputs import Remedy, fit_to_images, has_stock_loader, keep_everything
+from mmseg_guard.rules.inputs import Remedy, fit_to_images, has_built_in_loader, keep_everything
 from mmseg_guard.rules.remedies import help_of
 
 
 def _loses_bands(trace: Trace) -> bool:
     pixels = trace.pixels
-    return bool(pixels and has_stock_loader(trace) and pixels.bands not in (1, 3, pixels.loaded.channels))
+    return bool(pixels and has_built_in_loader(trace) and pixels.bands not in (1, 3, pixels.loaded.channels))
 
 
 def _remedy(images: ReceivedImages, trace: Trace, wanted: int) -> Remedy:
-    pixels = trace.pixels if has_stock_loader(trace) else None
+    pixels = trace.pixels if has_built_in_loader(trace) else None
     if pixels and pixels.whole and pixels.whole_decoder and pixels.whole.channels != pixels.loaded.channels:  # noqa: SIM102
         if _loses_bands(trace) or pixels.whole.channels == wanted:
             return keep_everything(images, pixels.whole_decoder)

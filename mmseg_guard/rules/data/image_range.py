@@ -44,7 +44,7 @@ from mmseg_guard.rules.inputs import (
     Remedy,
     bands_text,
     fit_to_images,
-    has_stock_loader,
+    has_built_in_loader,
     keep_everything,
     range_text,
 )
@@ -60,7 +60,7 @@ def _finding(trace: Trace, severity: Severity, message: str, remedy: Remedy, **s
 def _depth_lost(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
     trace = next((trace for trace in sample.traces if trace.pixels and trace.pixels.whole_decoder), None)
     decoder = trace.pixels.whole_decoder if trace and trace.pixels else None
-    if not (trace and decoder and has_stock_loader(trace)):
+    if not (trace and decoder and has_built_in_loader(trace)):
         return
     whole, loaded = sample.whole(decoder), sample.loaded()
     if whole and loaded and loaded.dtype == 'uint8' != whole.dtype and max(loaded.high) <= _NEARLY_BLACK:
@@ -114,7 +114,7 @@ def _rescale(images: ReceivedImages, sample: ImageSample) -> Remedy:
 
 def _badly_scaled(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
     traces = [trace for trace in sample.traces if trace.received and trace.normalizers]
-    if not traces or images.model.unknown:
+    if not traces or images.model.custom_code:
         return
     trace, received = traces[0], pooled([trace.received for trace in traces if trace.received])
     chain = list(filter(None, (trace.stages[position].normalization for position in trace.normalizers)))

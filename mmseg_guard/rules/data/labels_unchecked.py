@@ -31,7 +31,7 @@ from mmseg_guard.rules.catalog import ANY_ERROR, Needs, check
 
 CODE = 'labels-unchecked'
 _IN_THE_PIPELINE = "add dict(type='LabelCheck', num_classes=N) after LoadAnnotations, with N as your class count"
-_IN_OWN_CODE = 'call mmseg_guard.check_labels(labels, num_classes, ignore_index) in your code, just before the loss'
+_IN_CUSTOM_CODE = 'call mmseg_guard.check_labels(labels, num_classes, ignore_index) in your code, just before the loss'
 _THEN = f"then set ignore=['{CODE}'] on the hook"
 
 
@@ -50,16 +50,16 @@ def _unchecked(found: str, advice: str, files: Sequence[str] = ()) -> Finding:
 
 def no_head_found(model: str, has_decode_head: bool) -> Finding:
     found = f'the heads of {model} have no num_classes' if has_decode_head else f'{model} holds no decode_head'
-    return _unchecked(f'{found}, so the class count is not known', f'{_IN_THE_PIPELINE}\nor {_IN_OWN_CODE}')
+    return _unchecked(f'{found}, so the class count is not known', f'{_IN_THE_PIPELINE}\nor {_IN_CUSTOM_CODE}')
 
 
 def batch_without_labels(reason: str) -> Finding:
-    return _unchecked(reason, _IN_OWN_CODE)
+    return _unchecked(reason, _IN_CUSTOM_CODE)
 
 
-def loss_not_watched(own_code: Sequence[str], values: str, files: Sequence[str]) -> Finding:
-    found = f'a batch holds {values}, which is no class, and we cannot follow it through {listing(own_code)}'
-    return _unchecked(found, f'if that value is a mistake, correct the masks\nor {_IN_OWN_CODE}', files)
+def loss_not_watched(custom_code: Sequence[str], values: str, files: Sequence[str]) -> Finding:
+    found = f'a batch holds {values}, which is no class, and we cannot follow it through {listing(custom_code)}'
+    return _unchecked(found, f'if that value is a mistake, correct the masks\nor {_IN_CUSTOM_CODE}', files)
 
 
 def read_no_label(run: MeasuredRun) -> bool:
@@ -73,4 +73,4 @@ def find_unread_labels(run: MeasuredRun) -> Iterator[Finding]:
     # The hook still has the batches.
     if read_no_label(run) and not run.spec.batches_checked:
         advice = 'train with the hook, which checks the labels of each batch'
-        yield _unchecked('no dataset gave a label; "not checked" says why', f'{advice}\nor {_IN_OWN_CODE}')
+        yield _unchecked('no dataset gave a label; "not checked" says why', f'{advice}\nor {_IN_CUSTOM_CODE}')

@@ -98,7 +98,7 @@ def _whole_datasets(reading: int, scored: dict[DatasetSpec, list[_Scored]]) -> F
     datasets, scores = list(scored), list({s.entry.pair: s for scores in scored.values() for s in scores}.values())
     winners = sorted((s for s in scores if s.favours(reading)), key=lambda s: s.own - s.others[reading])
     own, other = statistics.median(s.own for s in scores), statistics.median(s.others[reading] for s in scores)
-    custom = listing(dict.fromkeys(name for dataset in datasets for name in dataset.unknown))
+    custom = listing(dict.fromkeys(name for dataset in datasets for name in dataset.custom_code))
     fix = None
     if reading >= len(_TURNS):
         advice = f'{_LOOK}\nif the other reading is right, the names are off by one: rename the masks'

@@ -33,7 +33,7 @@ from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.layout import likely_reason, stock_loader_opens
+from mmseg_guard.rules.layout import built_in_loader_opens, likely_reason
 
 
 @check(DatasetStats, 'that every image has a mask', rank=2)
@@ -52,7 +52,7 @@ def find_missing_files(stats: DatasetStats) -> Iterator[Finding]:
         None,
     )
     roles = [role for role, missing in ((Role.LOAD_LABELS, masks), (Role.LOAD_IMAGE, images)) if missing]
-    is_proven = any(stock_loader_opens(stats, role) for role in roles)
+    is_proven = any(built_in_loader_opens(stats, role) for role in roles)
     yield Finding(
         'missing-mask',
         ERROR if is_proven else WARNING,

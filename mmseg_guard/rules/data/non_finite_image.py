@@ -61,7 +61,7 @@ def find_non_finite_values(images: ReceivedImages) -> Iterator[Finding]:
         advice = fit_to_images(images).help
     yield Finding(
         'non-finite-image',
-        WARNING if images.model.unknown else ERROR,
+        WARNING if images.model.custom_code else ERROR,
         _MESSAGE,
         advice,
         tuple(dict.fromkeys(files)),

@@ -92,7 +92,7 @@ def _against_the_config(run: MeasuredRun) -> Iterator[Finding]:
         groups = [group for group in view.groups if group.palettes and view.is_valid(group)]
         labels = {key: group.label_of[key.value] for group in groups for key in group.tallies() if key.value != 255}
         palette = view.palette
-        if view.own_ops or len({key.color for key in labels}) < 2 or not all(key.color in palette for key in labels):
+        if view.guard_ops or len({key.color for key in labels}) < 2 or not all(key.color in palette for key in labels):
             continue
         wrong = [key for key, label in labels.items() if palette[key.color] != label]
         if wrong:

@@ -61,7 +61,7 @@ def _spoils_the_batch(preprocessor: TransformSpec, mismatch: SizeMismatch, stats
 def _is_proven(mismatch: SizeMismatch, stats: DatasetStats) -> bool:
     """Whether this pair is sure to crash the run, or to put labels in the wrong place."""
     dataset, preprocessor = stats.dataset, stats.spec.preprocessor
-    if stats.opaque:
+    if stats.behind_custom_code:
         return False
     gap = max(abs(one - other) for one, other in zip(mismatch.image.loaded_size, mismatch.mask_size))
     is_resized = False

@@ -40,7 +40,7 @@ from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.decoded import MaskState, cast_to_bytes
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.layout import stock_loader_opens
+from mmseg_guard.rules.layout import built_in_loader_opens
 from mmseg_guard.rules.masks import about_masks, datasets_of
 
 CODE = 'unreadable-file'
@@ -70,8 +70,8 @@ def _is_proven(stats: DatasetStats, role: Role, kind: ProblemKind) -> bool:
     if kind == ProblemKind.OVERSIZED and stats.spec.framework.has_config:
         # cv2 has the same limit as we do. tifffile has none.
         has_limit = dataset.path.decoder == 'cv2' or (dataset.path.decoder == 'pillow' and dataset.pillow_limit)
-        return bool(has_limit) and stock_loader_opens(stats, role)
-    return kind != ProblemKind.UNSUPPORTED and stock_loader_opens(stats, role)
+        return bool(has_limit) and built_in_loader_opens(stats, role)
+    return kind != ProblemKind.UNSUPPORTED and built_in_loader_opens(stats, role)
 
 
 @check(DatasetStats, 'that files can be read', rank=5)
@@ -119,7 +119,7 @@ def find_masks_past_pillows_limit(stats: DatasetStats) -> Iterator[Finding]:
     if (
         dataset.pillow_limit
         and dataset.path.decoder == 'pillow'
-        and not dataset.unknown
+        and not dataset.custom_code
         and width * height > dataset.pillow_limit
     ):
         yield Finding(

@@ -19,7 +19,7 @@ from __future__ import annotations
 from typing import Iterator, Match
 
 from mmseg_guard.common.wording import count
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
@@ -41,7 +41,7 @@ def channels_differ(run: FailedRun, match: Match[str]) -> Cause | None:
     return Cause(message, advice=f'set {key} to the channels that the backbone gives at in_index', keys=[key])
 
 
-def _changes(part: Part, expected: int, got: int) -> Iterator[Change]:
+def _changes(part: ConfigPart, expected: int, got: int) -> Iterator[Change]:
     for name, value in part.arguments.items():
         if name.endswith('in_channels') and value == expected:
             yield set_value(f'{part.key}.{name}', got)

@@ -21,11 +21,11 @@ import re
 from typing import Match
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 
-_STOCK_CHECK = (
+_BUILT_IN_CHECK = (
     r'/(?:mmseg/(?:models|datasets/(?:transforms|pipelines)|evaluation)|mmcv/(?:transforms|cnn)'
     r'|mmengine/optim|torch/optim)/\S+ (?:__init__|build_norm_layer) '
 )
@@ -34,7 +34,7 @@ _STOCK_CHECK = (
 @explains('^(?:Assertion|Value|Type)Error', ' build_from_cfg | build_scheduler_from_cfg ', rank=90)
 def constructor_refuses(run: FailedRun, match: Match[str]) -> Cause | None:
     last = [frame for frame in run.failure.frames if not frame.matches(r'/torch/nn/')][-1]
-    if not last.matches(_STOCK_CHECK):
+    if not last.matches(_BUILT_IN_CHECK):
         return None
     words = set(re.findall(r'\w+', f'{last.code} {run.failure.text}')) - {'type'}
     part = _refusing(run, words)
@@ -44,7 +44,7 @@ def constructor_refuses(run: FailedRun, match: Match[str]) -> Cause | None:
     return Cause(message, advice=advice, keys=keys, reason=str(last))
 
 
-def _refusing(run: FailedRun, words: set[str]) -> Part | None:
+def _refusing(run: FailedRun, words: set[str]) -> ConfigPart | None:
     if run.failure.building:
         return run.config.part(run.key)
     # In a log, mmcv 1.x names the classes, outermost first. mmengine leaves only the names of arguments to go by.

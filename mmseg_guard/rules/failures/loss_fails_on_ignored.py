@@ -20,7 +20,7 @@ from __future__ import annotations
 
 from typing import Iterator, Match
 
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
@@ -36,11 +36,11 @@ def maximum_of_nothing(run: FailedRun, match: Match[str]) -> Cause:
     return Cause('the one-channel sigmoid loss crashes on a batch whose pixels are all ignored', changes, advice)
 
 
-def _channels(head: Part) -> int | None:
+def _channels(head: ConfigPart) -> int | None:
     return 'num_classes' in head.arguments and (head.arguments.get('out_channels') or head.arguments['num_classes'])
 
 
-def _two_channels(run: FailedRun, head: Part) -> Iterator[Change]:
+def _two_channels(run: FailedRun, head: ConfigPart) -> Iterator[Change]:
     for loss in run.config.parts(f'{head.key}.loss_decode'):
         if loss.name == 'CrossEntropyLoss' and loss.arguments.get('use_sigmoid'):
             yield set_value(f'{loss.key}.use_sigmoid', False)

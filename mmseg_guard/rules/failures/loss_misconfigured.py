@@ -21,7 +21,7 @@ from __future__ import annotations
 
 from typing import Match
 
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
@@ -29,7 +29,7 @@ from mmseg_guard.rules.failure_table import Cause, explains
 _IN_A_HEAD = r'/decode_heads/\w+\.py (?:loss_by_feat|losses) '
 
 
-def _losses(run: FailedRun) -> list[Part]:
+def _losses(run: FailedRun) -> list[ConfigPart]:
     return [part for part in run.config.parts('model') if '.loss_decode' in part.key]
 
 
@@ -56,7 +56,7 @@ def arguments_are_refused(run: FailedRun, match: Match[str]) -> Cause:
     )
 
 
-def _with_sampler(run: FailedRun, loss: Part) -> list[Change]:
+def _with_sampler(run: FailedRun, loss: ConfigPart) -> list[Change]:
     head = run.config.part(loss.key.partition('.loss_decode')[0])
     if head is None or head.name in ('PIDHead', 'DDRHead'):
         return []

@@ -23,7 +23,7 @@ from __future__ import annotations
 
 from typing import Match
 
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, position
@@ -49,7 +49,7 @@ def _words(key: str) -> str:
     )
 
 
-def _wrap(run: FailedRun, mosaic: Part) -> Change:
+def _wrap(run: FailedRun, mosaic: ConfigPart) -> Change:
     key, steps, cut = mosaic.holder.rpartition('.')[0], run.config.get(mosaic.holder), position(mosaic)
     if key.endswith('.dataset') and run.config.get(f'{key[: -len(".dataset")]}.type') == 'MultiImageMixDataset':
         return Change(mosaic.key, f'move RandomMosaic and the steps after it to {key[: -len(".dataset")]}.pipeline')

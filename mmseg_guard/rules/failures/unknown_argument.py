@@ -21,7 +21,7 @@ from __future__ import annotations
 import difflib
 from typing import Match, Sequence
 
-from mmseg_guard.core.config_tree import Part
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.changes import Change, remove_arguments, set_value
@@ -33,7 +33,7 @@ _WRAPPERS = ('RepeatDataset', 'ConcatDataset', 'MultiImageMixDataset', 'ClassBal
 _WRAPPERS_TAKE = ('type', 'dataset', 'datasets', 'times', 'lazy_init', 'ignore_keys', 'oversample_thr')
 
 
-def holders(run: FailedRun, class_name: str | None, argument: str) -> list[Part]:
+def holders(run: FailedRun, class_name: str | None, argument: str) -> list[ConfigPart]:
     """The parts that were given this argument, and are of the class that refused it."""
     given = [part for part in run.parts() if argument in part.arguments]
     building = run.failure.building
@@ -72,11 +72,11 @@ def argument_is_refused(run: FailedRun, match: Match[str]) -> Cause:
     return Cause(message, changes, advice, reason=reason, safe=argument in _WRAPPER_ARGUMENTS)
 
 
-def _by_hand(parts: Sequence[Part], argument: str) -> str:
+def _by_hand(parts: Sequence[ConfigPart], argument: str) -> str:
     return '' if parts else f'remove {argument} from the config, or correct its spelling'
 
 
-def _if_inherited(parts: Sequence[Part]) -> str:
+def _if_inherited(parts: Sequence[ConfigPart]) -> str:
     place = parts[0].key if parts else 'that dict'
     if any(name.isdigit() for name in place.split('.')):
         # A list is never merged with the list of a base config.
@@ -84,7 +84,7 @@ def _if_inherited(parts: Sequence[Part]) -> str:
     return f'if a base config sets it, add _delete_=True to {place} in your config, and write all its arguments there'
 
 
-def _refused(run: FailedRun, part: Part, argument: str) -> list[str]:
+def _refused(run: FailedRun, part: ConfigPart, argument: str) -> list[str]:
     """Python names only the first argument that it refuses."""
     building = run.failure.building
     if building and building.parameters and argument not in building.parameters:
@@ -96,7 +96,7 @@ def _refused(run: FailedRun, part: Part, argument: str) -> list[str]:
     return list(dict.fromkeys([argument, *others]))
 
 
-def _renamed(part: Part, old: str, new: str) -> Change:
+def _renamed(part: ConfigPart, old: str, new: str) -> Change:
     arguments = {new if name == old else name: value for name, value in part.arguments.items()}
     return Change(f'{part.key}.{old}', f'rename {old} to {new} in {part.key}', SetValue(part.key, arguments))
 

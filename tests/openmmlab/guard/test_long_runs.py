@@ -11,7 +11,7 @@ from mmseg_guard.guard.guard import Guard
 from mmseg_guard.guard.settings import Settings
 from mmseg_guard.openmmlab.config import load_config
 from mmseg_guard.openmmlab.read.run import read_config
-from mmseg_guard.openmmlab.samples import Sample
+from mmseg_guard.openmmlab.samples import BatchLabels
 
 
 def test_the_log_stays_short_and_memory_stays_flat(project, caplog):
@@ -22,7 +22,7 @@ def test_the_log_stays_short_and_memory_stays_flat(project, caplog):
 
     def iterate(start, stop):
         for index in range(start, stop):
-            guard.check_samples([Sample(labels, Pair(f'{index}.png'))], 'train')
+            guard.check_samples([BatchLabels(labels, Pair(f'{index}.png'))], 'train')
             guard.after_step(float('nan'), index)
 
     iterate(0, 80_000)

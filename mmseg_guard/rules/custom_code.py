@@ -24,25 +24,25 @@ def _warning(finding: Finding, why: str) -> Finding:
     return dataclasses.replace(finding, severity=WARNING, effect=f'{finding.effect}\n{why}'.strip(), fix=None)
 
 
-def not_proven(finding: Finding, own_code: Sequence[str], reason: str) -> Finding:
-    return _warning(finding, f'this is not proven: {listing(own_code)} may correct the labels, and {reason}')
+def not_proven(finding: Finding, custom_code: Sequence[str], reason: str) -> Finding:
+    return _warning(finding, f'this is not proven: {listing(custom_code)} may correct the labels, and {reason}')
 
 
-def right_in_training(finding: Finding, own_code: Sequence[str]) -> Finding:
-    why = f'the loss gets right labels from {listing(own_code)}; the metric may still get them as they are stored'
+def right_in_training(finding: Finding, custom_code: Sequence[str]) -> Finding:
+    why = f'the loss gets right labels from {listing(custom_code)}; the metric may still get them as they are stored'
     return _warning(dataclasses.replace(finding, effect=''), why)
 
 
-def made_in_the_model(seen: LossInput, own_code: Sequence[str], files: Sequence[str]) -> Finding:
+def made_in_the_model(seen: LossInput, custom_code: Sequence[str], files: Sequence[str]) -> Finding:
     """For labels that were right in the batch, and wrong at the loss."""
     return Finding(
         'label-out-of-range',
         ERROR,
         OUT_OF_RANGE,
-        f'correct {listing(own_code)}: it may give {seen.name} only class ids and the ignore value',
+        f'correct {listing(custom_code)}: it may give {seen.name} only class ids and the ignore value',
         files=tuple(files),
         found=f'{listing(map(value_text, seen.illegal), 6)}, where {seen.name} receives the labels',
-        origin=f'{listing(own_code)}; the batch did not hold this before it',
+        origin=f'{listing(custom_code)}; the batch did not hold this before it',
         expected=expected_text(seen.contract),
         effect=CRASH,
     )

@@ -15,7 +15,7 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
-from mmseg_guard.rules.own_code import ABOUT_THE_LOSS, not_proven, right_in_training
+from mmseg_guard.rules.custom_code import ABOUT_THE_LOSS, not_proven, right_in_training
 
 
 class AtTheLoss(enum.Enum):
@@ -48,7 +48,7 @@ def follow_to_loss(spec: RunSpec, values: Collection[int], contract: Contract, m
 
 def with_heads_matched(spec: RunSpec) -> RunSpec:
     """Where heads differ in size, find the head that gets each label map. Failing that, take the largest."""
-    if not spec.own_code or len({head.num_labels for head in spec.heads}) < 2:
+    if not spec.custom_code or len({head.num_labels for head in spec.heads}) < 2:
         return spec
     names = {'', *(other.map_name for dataset in spec.datasets for other in dataset.more_maps)}
     return dataclasses.replace(spec, head_of={name: _head_of(spec, name) for name in sorted(names)})
@@ -79,7 +79,7 @@ def weigh_errors(spec: RunSpec, all_stats: Sequence[DatasetStats], report: Repor
         # The classes were counted in labels that the loss may never see.
         report.findings = [finding for finding in weighed if finding and finding.code != 'class-never-seen']
     if None in weighed:
-        report.note_checked(f'the labels that the loss gets behind {listing(spec.own_code)}, in one step on the CPU')
+        report.note_checked(f'the labels that the loss gets behind {listing(spec.custom_code)}, in one step on the CPU')
 
 
 def _weighed(finding: Finding, spec: RunSpec, all_stats: Sequence[DatasetStats]) -> Finding | None:
@@ -92,7 +92,7 @@ def _weighed(finding: Finding, spec: RunSpec, all_stats: Sequence[DatasetStats])
     trained = [stats for stats in touched if stats.dataset.split == TRAIN]
     if touched and not trained:
         return _weighed_for_the_metric(finding, spec, touched)
-    if not spec.own_code or not (trained or finding.labels):
+    if not spec.custom_code or not (trained or finding.labels):
         return finding
     contract = trained[0].contract if trained else spec.contract()
     values = label_pixels(group for stats in trained for group in stats.groups.values()) or {0, *finding.labels}
@@ -100,13 +100,13 @@ def _weighed(finding: Finding, spec: RunSpec, all_stats: Sequence[DatasetStats])
         map_name = trained[0].dataset.map_name if trained else ''
         outcome = follow_to_loss(spec, () if finding.code == 'color-mask' else list(values), contract, map_name)
     except Unknown as reason:
-        return not_proven(finding, spec.own_code, str(reason))
+        return not_proven(finding, spec.custom_code, str(reason))
     if outcome is not AtTheLoss.CORRECTED:
         return finding
-    return right_in_training(finding, spec.own_code) if len(touched) > len(trained) else None
+    return right_in_training(finding, spec.custom_code) if len(touched) > len(trained) else None
 
 
 def _weighed_for_the_metric(finding: Finding, spec: RunSpec, touched: Sequence[DatasetStats]) -> Finding:
-    if spec.framework.has_config and all(stats.dataset.own_metric for stats in touched):
-        return not_proven(finding, [touched[0].dataset.own_metric], 'we do not know how it scores them')
+    if spec.framework.has_config and all(stats.dataset.custom_metric for stats in touched):
+        return not_proven(finding, [touched[0].dataset.custom_metric], 'we do not know how it scores them')
     return finding
