@@ -44,6 +44,16 @@ def debugging() -> bool:
     return os.environ.get('MMSEG_GUARD_DEBUG', '') not in ('', '0')
 
 
+def exception_chain(error: BaseException) -> list[BaseException]:
+    """The error, then the one that it was raised from or during, and so on. A chain that is a loop is cut."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is seen for seen in chain):
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    return chain
+
+
 def describe_error(error: BaseException) -> str:
     """One line for an exception: its type and the start of its text."""
     text = ' '.join(str(error).split())

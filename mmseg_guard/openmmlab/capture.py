@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.core.failure import Building, Failure, Frame, Shape, Stage, stage_of
+from mmseg_guard.errors import exception_chain
 from mmseg_guard.system.log import parse_log
 from mmseg_guard.system.tracebacks import find_failures, only_repeats
 
@@ -56,14 +57,11 @@ def capture_failure(
 def _unwrapped(error: BaseException) -> tuple[Failure, list[FrameType]]:
     """Follow the exception into those that it only repeats, and into a loader worker."""
     failure, live = _as_raised(error)
-    seen, inner = [error], error.__cause__ or error.__context__
-    while inner is not None and not any(inner is link for link in seen):
+    for inner in exception_chain(error)[1:]:
         repeated, inner_live = _as_raised(inner)
         if not only_repeats(failure, repeated):
             break
         failure, live = dataclasses.replace(failure, frames=failure.frames + repeated.frames), live + inner_live
-        seen.append(inner)
-        inner = inner.__cause__ or inner.__context__
     in_worker = find_failures(parse_log(failure.text).text) if 'Original Traceback' in failure.text else ()
     if in_worker:
         failure = dataclasses.replace(in_worker[-1], frames=failure.frames + in_worker[-1].frames)

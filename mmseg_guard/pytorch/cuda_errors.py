@@ -11,7 +11,7 @@ from typing import Any, Iterator, Sequence
 from mmseg_guard.checks.log import rank_causes
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
-from mmseg_guard.errors import GuardError, describe_error
+from mmseg_guard.errors import GuardError, describe_error, exception_chain
 from mmseg_guard.pytorch.environment import collect_environment, validate_arguments, with_fresh_kernel_log
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules.catalog import checks_for, run_check, run_checks
@@ -28,12 +28,7 @@ _NOT_AT_THE_LOSS = 'those that were checked passed; padding or remapping after t
 
 def _first_cuda_error(error: BaseException) -> BaseException | None:
     """The earliest in the chain: clean-up code that touches the GPU raises again, and hides the first."""
-    chain: list[BaseException] = []
-    link: BaseException | None = error
-    while link is not None and not any(link is seen for seen in chain):
-        chain.append(link)
-        link = link.__cause__ or link.__context__
-    for link in reversed(chain):
+    for link in reversed(exception_chain(error)):
         with contextlib.suppress(Exception):
             if isinstance(link, RuntimeError) and not isinstance(link, GuardError) and parse_log(str(link)).crashes:
                 return link

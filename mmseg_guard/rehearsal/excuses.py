@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import traceback
-from typing import Iterator
 
+from mmseg_guard.errors import exception_chain
 from mmseg_guard.rehearsal.isolation import Forbidden, refusals
 
 _NO_MEMORY = re.compile(
@@ -25,14 +25,6 @@ _SHAPES = re.compile(r'size|shape|dimension|channel|out of bounds', re.IGNORECAS
 _REHEARSAL = os.path.dirname(__file__)
 
 
-def chain(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def _frames(error: BaseException) -> traceback.StackSummary:
     return traceback.extract_tb(error.__traceback__)
 
@@ -43,7 +35,7 @@ def _passes_through(error: BaseException, *folders: str) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return any(isinstance(link, MemoryError) or _NO_MEMORY.search(str(link)) for link in chain(error))
+    return any(isinstance(link, MemoryError) or _NO_MEMORY.search(str(link)) for link in exception_chain(error))
 
 
 def _needs_gpu(error: BaseException) -> bool:
@@ -64,7 +56,7 @@ def _took_a_cpu_branch(error: BaseException) -> bool:
 
 def why_not_proven(error: BaseException) -> str:
     """Why the real run need not fail in this way. Empty if it would."""
-    for link in chain(error):
+    for link in exception_chain(error):
         if isinstance(link, Forbidden):
             return f'{link}, which a rehearsal must not do'
         if _OTHER_RANKS.search(str(link)) or _passes_through(link, '/torch/distributed/distributed_c10d'):
@@ -91,7 +83,7 @@ def is_about_form(error: BaseException) -> bool:
 
 def is_our_call(error: BaseException) -> bool:
     """We called the runner in a way that it does not know, as may happen with a fork of mmseg."""
-    last = _frames(list(chain(error))[-1])[-1:]
+    last = _frames(exception_chain(error)[-1])[-1:]
     ours = any(frame.filename.startswith(_REHEARSAL) for frame in last)
     # These stand in for a function that the run's own code called.
     return ours and os.path.basename(last[0].filename) not in ('shortcuts.py', 'draws.py', 'isolation.py')

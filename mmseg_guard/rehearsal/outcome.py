@@ -8,7 +8,7 @@ from typing import Any, Iterator, NamedTuple
 
 from mmseg_guard.common.wording import command_line
 from mmseg_guard.core.failure import Failure, Stage
-from mmseg_guard.errors import GuardError, Unknown, describe_error
+from mmseg_guard.errors import GuardError, Unknown, describe_error, exception_chain
 from mmseg_guard.openmmlab.capture import capture_failure
 from mmseg_guard.rehearsal import excuses
 from mmseg_guard.rehearsal.budget import OutOfTime
@@ -73,7 +73,7 @@ def _lacks_an_import(failure: Failure) -> str:
 
 def judge(error: BaseException, what: str, stage: Stage, **facts: Any) -> Iterator[Any]:
     """A NotChecked, a Failed, or the findings of one of our own transforms. ``facts`` are for ``capture_failure``."""
-    findings = [item for link in excuses.chain(error) if isinstance(link, GuardError) for item in link.findings]
+    findings = [item for link in exception_chain(error) if isinstance(link, GuardError) for item in link.findings]
     if findings:
         yield from findings
     elif _excuse(error):
