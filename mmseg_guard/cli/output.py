@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.common.files import write_atomically
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.render.json import render_json

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
-from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.common.values import TextEnum
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.pipeline import LabelPath, Role, TransformSpec
 

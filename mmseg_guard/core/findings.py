@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Mapping
 
-from mmseg_guard.common.enums import TextEnum
-from mmseg_guard.common.values import Value
+from mmseg_guard.common.values import TextEnum, Value
 
 if TYPE_CHECKING:
     import numpy as np

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.common.values import TextEnum
 
 
 class LossKind(TextEnum):

@@ -6,7 +6,7 @@ import traceback
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.common.values import TextEnum
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.errors import debugging, describe_error

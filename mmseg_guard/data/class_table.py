@@ -8,7 +8,7 @@ import re
 import unicodedata
 from typing import Any, Iterator, NamedTuple
 
-from mmseg_guard.common.text import text_of
+from mmseg_guard.common.files import text_of
 from mmseg_guard.common.wording import listing
 
 _ID_COLUMNS = ('id', 'classid', 'index', 'labelid', 'value', 'pixelvalue')

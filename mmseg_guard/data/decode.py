@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, Iterator
 import numpy as np
 from PIL import Image, ImageFile
 
-from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.common.values import TextEnum
 from mmseg_guard.core.stored import Storage, StoredMask
 from mmseg_guard.errors import describe_error
 

@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Iterator, Sequence
 
-from mmseg_guard.common.text import encoding_of, text_of
+from mmseg_guard.common.files import encoding_of, text_of
 from mmseg_guard.common.wording import short_path
 from mmseg_guard.core.dataset import Layout, Pair
 from mmseg_guard.data.polygon_files import Polygons, polygons_near

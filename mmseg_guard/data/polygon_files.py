@@ -7,7 +7,7 @@ import glob
 import os
 from typing import Iterable, NamedTuple
 
-from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.common.values import TextEnum
 
 _GLANCE_BYTES = 2**16
 _MOST_FILES = 5

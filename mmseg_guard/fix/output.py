@@ -13,7 +13,7 @@ import os
 import re
 from typing import Any, Iterable, Mapping
 
-from mmseg_guard.common.atomic import PARTIAL_SUFFIX, write_atomically
+from mmseg_guard.common.files import PARTIAL_SUFFIX, write_atomically
 from mmseg_guard.common.wording import listing
 from mmseg_guard.errors import CannotRun
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Sequence
 
 from mmseg_guard.checks.options import Options
-from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.common.files import write_atomically
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.fix.color_table import blank_table

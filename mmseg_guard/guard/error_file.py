@@ -10,7 +10,7 @@ import json
 import os
 import time
 
-from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.common.files import write_atomically
 
 # Set by tools/dist_train.sh, which prints this file after the launcher has ended.
 DIAGNOSIS_FILE_VARIABLE = 'MMSEG_GUARD_DIAGNOSIS_FILE'

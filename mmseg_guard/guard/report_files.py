@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 
-from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.common.files import write_atomically
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import describe_error
 from mmseg_guard.render.json import render_json

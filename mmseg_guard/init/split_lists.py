@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from mmseg_guard.common.text import text_of
+from mmseg_guard.common.files import text_of
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.data.names import split_of, stem_of, words_of

@@ -9,7 +9,7 @@ from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from mmseg_guard.common.enums import TextEnum
+from mmseg_guard.common.values import TextEnum
 from mmseg_guard.labels.validity import invalid_pixels
 
 # Lossy codecs move the channels of a grey pixel apart by a few levels.

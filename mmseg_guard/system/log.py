@@ -12,7 +12,7 @@ import re
 from dataclasses import dataclass, field
 from typing import BinaryIO, Iterable, Iterator
 
-from mmseg_guard.common.text import encoding_of
+from mmseg_guard.common.files import encoding_of
 from mmseg_guard.system.log_crash import Crash, find_crashes
 
 CHUNK_BYTES = 1 << 20

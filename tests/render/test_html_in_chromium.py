@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmseg_guard.common.atomic import write_atomically
+from mmseg_guard.common.files import write_atomically
 from mmseg_guard.core.findings import Example, Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.summary import SplitSummary
