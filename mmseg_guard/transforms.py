@@ -19,8 +19,8 @@ from mmseg_guard.openmmlab.callers import calling_pipeline
 from mmseg_guard.openmmlab.framework import of_sample
 from mmseg_guard.openmmlab.samples import Results, label_keys, pair_of
 from mmseg_guard.render.text import guard_error, printable, render_findings
-from mmseg_guard.rules.refusals import binarizing_reduced_labels, refusal_finding, safe_pad_with_other_fill
 from mmseg_guard.rules.samples import sizes_differ
+from mmseg_guard.rules.shared.refusals import binarizing_reduced_labels, refusal_finding, safe_pad_with_other_fill
 
 
 class _Step:

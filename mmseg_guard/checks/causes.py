@@ -15,7 +15,7 @@ from mmseg_guard.core.report import Report, SkipKind
 from mmseg_guard.data.locate import locate
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.catalog import ANY_ERROR, checks_for, run_check
-from mmseg_guard.rules.remedies import command_help
+from mmseg_guard.rules.shared.remedies import command_help
 
 
 def judge_pool(pool: MaskPool, report: Report, ignore: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ from mmseg_guard.core.report import Report
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS, is_aftermath
-from mmseg_guard.rules.logged import logged_halt
+from mmseg_guard.rules.shared.logged import logged_halt
 from mmseg_guard.system.log import CHUNK_BYTES, HEAD_CHUNKS, TAIL_CHUNKS, LogFacts, read_log
 from mmseg_guard.system.log_config import find_config
 from mmseg_guard.system.tracebacks import find_failures

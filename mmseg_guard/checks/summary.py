@@ -20,7 +20,7 @@ from mmseg_guard.data.census import Census
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.predict import MaskState
-from mmseg_guard.rules.remedies import settings_text
+from mmseg_guard.rules.shared.remedies import settings_text
 
 _SAMPLES_DRAWN, _HOLDERS_DRAWN = 24, 3
 # Cityscapes and ADE20K are trained without weights, and their commonest class has several hundred times the rarest's.

@@ -16,7 +16,8 @@ from mmseg_guard.relabel.meaning import Meaning, changes_labels
 from mmseg_guard.relabel.steps import NO_CHANGE, step_config, steps_for
 from mmseg_guard.relabel.view import CORRECTIONS, Grade, View
 from mmseg_guard.relabel.zero import flags_of
-from mmseg_guard.rules.remedies import import_advice, settings_text, step_text
+from mmseg_guard.rules.shared.custom_imports import import_advice
+from mmseg_guard.rules.shared.remedies import settings_text, step_text
 
 _SAY_MORE = 'to say what each value is, give mmseg-guard fix a --map VALUE=CLASS for it, or --colors TABLE'
 _BY_HAND = 'save the masks with one class id per pixel, counted from 0, and the ignore value for unlabelled pixels'

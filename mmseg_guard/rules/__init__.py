@@ -1,1 +1,1 @@
-"""Facts in, findings out, no I/O. data/, config/ and system/ hold one module per code, and the rest is shared."""
+"""Facts in, findings out, no I/O. config/, data/, failures/ and system/ hold one module per code."""

@@ -8,7 +8,7 @@ from typing import Sequence
 from mmseg_guard.common.wording import listing, value_text
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.model import LossInput
-from mmseg_guard.rules.masks import CRASH, expected_text
+from mmseg_guard.rules.shared.masks import CRASH, expected_text
 from mmseg_guard.rules.strays import OUT_OF_RANGE
 
 # These say that the loss gets wrong labels. Code in between may put them right.

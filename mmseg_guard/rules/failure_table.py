@@ -15,7 +15,7 @@ from mmseg_guard.core.edits import Fix
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.core.failure import Failure, Shape, Stage
 from mmseg_guard.core.findings import ERROR, Finding
-from mmseg_guard.rules.changes import Change
+from mmseg_guard.rules.shared.remedies import Change
 
 _ERROR_LENGTH = 240
 # mmengine ends some errors with two sentences that hold nothing of the run.

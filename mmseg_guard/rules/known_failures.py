@@ -12,11 +12,11 @@ from typing import Match
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import training_sizes
-from mmseg_guard.rules.changes import remove_steps, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.failures.head_input_mismatch import CHANNELS_DIFFER
 from mmseg_guard.rules.failures.validation_labels_resized import SHAPES_DIFFER
+from mmseg_guard.rules.shared.batch_sizes import training_sizes
+from mmseg_guard.rules.shared.remedies import remove_steps, set_value
 
 _CHECK = 'to find every such file and the reason:\n  mmseg-guard check CONFIG'
 _NO_FILE = r"No such file or directory: ['\"](.+?)['\"]"

@@ -15,7 +15,7 @@ from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.locate import describe_place
 from mmseg_guard.errors import describe_error
 from mmseg_guard.labels.validity import bad_values, has_channels, invalid_pixels
-from mmseg_guard.rules.masks import CRASH, expected_text
+from mmseg_guard.rules.shared.masks import CRASH, expected_text
 from mmseg_guard.rules.strays import OUT_OF_RANGE, advice_without_config
 
 

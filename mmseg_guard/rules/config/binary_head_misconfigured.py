@@ -29,7 +29,7 @@ from mmseg_guard.core.framework import Framework
 from mmseg_guard.core.model import Head, Loss, LossKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.remedies import help_of
 
 CODE = 'binary-head-misconfigured'
 _NEED_CHANNELS = {

@@ -30,8 +30,8 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.padding import fillers
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.padding import fillers
+from mmseg_guard.rules.shared.remedies import help_of
 
 REPLACEMENT = 'IgnoreAwareCrossEntropyLoss'
 

@@ -29,15 +29,15 @@ from mmseg_guard.core.edits import RELABEL, Fix, SetValue
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool, MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.ignoring import ignore_settings, pixels_reaching
-from mmseg_guard.rules.masks import (
+from mmseg_guard.rules.shared.ignoring import ignore_settings, pixels_reaching
+from mmseg_guard.rules.shared.masks import (
     CRASH,
     about_masks,
     expected_text,
     illegal_labels,
     origin_text,
 )
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.remedies import help_of
 
 CODE = 'ignore-index-mismatch'
 

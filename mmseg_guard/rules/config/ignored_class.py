@@ -35,9 +35,9 @@ from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.relabel.view import OUR_STEPS
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.ignoring import ignore_settings
-from mmseg_guard.rules.masks import class_text
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.ignoring import ignore_settings
+from mmseg_guard.rules.shared.masks import class_text
+from mmseg_guard.rules.shared.remedies import help_of
 from mmseg_guard.rules.strays import VOID_NAMES
 
 CODE = 'ignored-class'

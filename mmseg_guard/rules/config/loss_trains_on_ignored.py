@@ -29,8 +29,8 @@ from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.model import Head, Loss, LossKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.changes import set_value
-from mmseg_guard.rules.padding import fillers
+from mmseg_guard.rules.shared.padding import fillers
+from mmseg_guard.rules.shared.remedies import set_value
 
 _CAUSES = ('ignore-index-mismatch', 'pad-value-mismatch', 'binary-mask-255', 'binary-head-misconfigured')
 

@@ -29,7 +29,7 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.changes import remove_steps
+from mmseg_guard.rules.shared.remedies import remove_steps
 
 # Other steps read the mask by its name, or give the same result when they run twice.
 _MOVE_EACH_ENTRY = ('RandomCrop', 'RandomFlip', 'RandomRotate', 'RandomRotFlip', 'RandomMosaic', 'SegRescale')

@@ -28,7 +28,7 @@ from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.remedies import help_of
 
 
 def _finding(step_name: str, advice: str, key: str, found: str, fix: Fix | None = None) -> Finding:

@@ -39,7 +39,7 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.remedies import help_of
 
 CODE = 'num-classes-mismatch'
 

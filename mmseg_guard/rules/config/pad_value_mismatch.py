@@ -40,9 +40,9 @@ from mmseg_guard.errors import Unknown
 from mmseg_guard.labels.ops import UnfitMask
 from mmseg_guard.labels.predict import apply_op
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.masks import CRASH, class_text
-from mmseg_guard.rules.padding import fillers, only_pads
-from mmseg_guard.rules.remedies import settings_text
+from mmseg_guard.rules.shared.masks import CRASH, class_text
+from mmseg_guard.rules.shared.padding import fillers, only_pads
+from mmseg_guard.rules.shared.remedies import settings_text
 
 _MESSAGE = 'fills labels with something other than the ignore value'
 

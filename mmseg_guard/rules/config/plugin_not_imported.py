@@ -25,7 +25,7 @@ from mmseg_guard.core.edits import Fix, SetValue
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.remedies import PLUGIN, import_advice, imported_modules, imports_plugin, our_parts
+from mmseg_guard.rules.shared.custom_imports import PLUGIN, import_advice, imported_modules, imports_plugin, our_parts
 
 
 @check(MeasuredRun, 'that the config imports the classes of mmseg_guard', needs=Needs.CONFIG)

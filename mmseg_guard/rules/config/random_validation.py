@@ -28,9 +28,9 @@ from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
-from mmseg_guard.rules.batch_sizes import RESIZES, pair
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.changes import remove_steps
+from mmseg_guard.rules.shared.batch_sizes import RESIZES, pair
+from mmseg_guard.rules.shared.remedies import remove_steps
 
 _ALWAYS = ('PhotoMetricDistortion', 'RandomRotFlip', 'RandomCrop', 'RandomChoice')
 _BY_CHANCE = ('RandomRotate', 'RandomCutOut', 'RandomMosaic', 'RandomApply', 'RandomGrayscale')

@@ -32,8 +32,8 @@ from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.relabel.zero import disagreement, dropped_class, flags_of, zeros_of
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.masks import class_text
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.masks import class_text
+from mmseg_guard.rules.shared.remedies import help_of
 
 CODE = 'reduce-zero-label-mismatch'
 

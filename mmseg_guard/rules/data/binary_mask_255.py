@@ -32,7 +32,7 @@ from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.relabel.white import White, holders, judge_white
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.masks import CRASH, about_masks, class_text, expected_text, origin_text
+from mmseg_guard.rules.shared.masks import CRASH, about_masks, class_text, expected_text, origin_text
 
 _ENOUGH_SAMPLED = 3
 

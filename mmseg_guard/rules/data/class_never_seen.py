@@ -29,7 +29,7 @@ from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import ANY_ERROR, Needs, check
-from mmseg_guard.rules.masks import class_text
+from mmseg_guard.rules.shared.masks import class_text
 
 
 def _custom_code_leaves_one_class(all_stats: Sequence[DatasetStats], classes_seen: int) -> bool:

@@ -38,8 +38,8 @@ from mmseg_guard.labels.predict import MaskState
 from mmseg_guard.relabel.attempt import LONGEST_TABLE
 from mmseg_guard.relabel.parts import has_bands
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.masks import about_masks, datasets_of, expected_text, refusals
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.masks import about_masks, datasets_of, expected_text, refusals
+from mmseg_guard.rules.shared.remedies import help_of
 
 
 def _kind(group: MaskGroup) -> str:

@@ -26,7 +26,7 @@ from mmseg_guard.core.dataset import TEST, TRAIN
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.layout import likely_reason
+from mmseg_guard.rules.shared.layout import likely_reason
 
 
 @check(DatasetStats, 'that each dataset has samples', rank=1)

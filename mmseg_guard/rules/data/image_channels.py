@@ -32,8 +32,8 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity, urgency
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.image_stats import ReceivedImages, Trace
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.inputs import Remedy, fit_to_images, has_built_in_loader, keep_everything
-from mmseg_guard.rules.remedies import help_of
+from mmseg_guard.rules.shared.images import Remedy, fit_to_images, has_built_in_loader, keep_everything
+from mmseg_guard.rules.shared.remedies import help_of
 
 
 def _loses_bands(trace: Trace) -> bool:

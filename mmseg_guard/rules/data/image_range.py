@@ -39,7 +39,7 @@ from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.image_stats import ImageSample, ReceivedImages, Trace
 from mmseg_guard.labels.bands import pooled
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.inputs import (
+from mmseg_guard.rules.shared.images import (
     FOR_BYTES_ONLY,
     Remedy,
     bands_text,

@@ -30,7 +30,7 @@ from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MaskPool, MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.masks import (
+from mmseg_guard.rules.shared.masks import (
     CRASH,
     about_masks,
     expected_text,

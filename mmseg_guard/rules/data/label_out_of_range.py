@@ -34,7 +34,7 @@ from mmseg_guard.core.edits import RELABEL
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text, refusals
+from mmseg_guard.rules.shared.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text, refusals
 from mmseg_guard.rules.strays import OUT_OF_RANGE
 
 

@@ -28,7 +28,7 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.relabel.view import VOID_LEVELS
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.masks import about_masks, expected_text
+from mmseg_guard.rules.shared.masks import about_masks, expected_text
 
 
 @check(MaskPool, 'ids that do not fit 8 bits', rank=20)

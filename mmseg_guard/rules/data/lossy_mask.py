@@ -34,8 +34,8 @@ from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.labels.ops import GREY_TOLERANCE
 from mmseg_guard.labels.predict import MaskState
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.masks import CRASH, about_masks, datasets_of, expected_text
-from mmseg_guard.rules.remedies import import_advice
+from mmseg_guard.rules.shared.custom_imports import import_advice
+from mmseg_guard.rules.shared.masks import CRASH, about_masks, datasets_of, expected_text
 
 _EXPORT = 'export the masks again as PNG from your labelling tool; converting these files keeps the noise'
 

@@ -33,7 +33,7 @@ from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.layout import built_in_loader_opens, likely_reason
+from mmseg_guard.rules.shared.layout import built_in_loader_opens, likely_reason
 
 
 @check(DatasetStats, 'that every image has a mask', rank=2)

@@ -28,7 +28,7 @@ from mmseg_guard.common.wording import count
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.image_stats import ReceivedImages
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.inputs import fit_to_images
+from mmseg_guard.rules.shared.images import fit_to_images
 
 _MESSAGE = 'NaN or infinity reaches the model'
 _REPLACE = (

@@ -27,7 +27,7 @@ from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text
+from mmseg_guard.rules.shared.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text
 
 
 def _counts_from_one(pool: MaskPool, stats: DatasetStats) -> bool:

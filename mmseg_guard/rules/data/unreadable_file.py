@@ -40,8 +40,8 @@ from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.decoded import MaskState, cast_to_bytes
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.layout import built_in_loader_opens
-from mmseg_guard.rules.masks import about_masks, datasets_of
+from mmseg_guard.rules.shared.layout import built_in_loader_opens
+from mmseg_guard.rules.shared.masks import about_masks, datasets_of
 
 CODE = 'unreadable-file'
 _EFFECT = 'the loader fails when it comes to this file, and does not name it'

@@ -20,8 +20,8 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, set_value
 
 _RESUMING = r'runner\.py resume '
 

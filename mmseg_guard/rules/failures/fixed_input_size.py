@@ -19,9 +19,9 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import add_crops, pair, training_sizes
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains, size_text
+from mmseg_guard.rules.shared.batch_sizes import add_crops, pair, training_sizes
+from mmseg_guard.rules.shared.remedies import set_value
 
 
 @explains(r'must match the size of tensor|is invalid for input of size', r'pos_embed|position_bias', in_sample=True)

@@ -21,8 +21,8 @@ from typing import Iterator, Match
 from mmseg_guard.common.wording import count
 from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, set_value
 
 CHANNELS_DIFFER = r'expected input ?\[[\d, ]+\] to have (\d+) channels, but got (\d+) channels'
 _PARTS = ('model.decode_head', 'model.auxiliary_head', 'model.neck')

@@ -20,9 +20,9 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import pad_for_evaluation, training_sizes
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.batch_sizes import pad_for_evaluation, training_sizes
+from mmseg_guard.rules.shared.remedies import set_value
 
 _USUAL_SIDES = (32, 64, 128, 256)
 

@@ -19,8 +19,8 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import remove_steps, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import remove_steps, set_value
 
 
 @explains("KeyError: 'ann_info'", r'/loading\.py ', needs_frames=False)

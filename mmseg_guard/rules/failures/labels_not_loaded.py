@@ -22,8 +22,8 @@ from typing import Match
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, add_step, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, add_step, set_value
 
 _STEP = {'type': 'LoadAnnotations'}
 _NO_TEST_LABELS = "if the test set has no labels, set format_only=True and output_dir='out' in test_evaluator"

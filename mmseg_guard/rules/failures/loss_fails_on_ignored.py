@@ -22,8 +22,8 @@ from typing import Iterator, Match
 
 from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, set_value
 
 
 @explains(r'max\(\): Expected reduction dim|operation does not have an identity', ' binary_cross_entropy ')

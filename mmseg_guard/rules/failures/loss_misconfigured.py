@@ -23,8 +23,8 @@ from typing import Match
 
 from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, set_value
 
 _IN_A_HEAD = r'/decode_heads/\w+\.py (?:loss_by_feat|losses) '
 

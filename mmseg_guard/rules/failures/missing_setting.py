@@ -22,9 +22,9 @@ from typing import Any, Mapping, Match
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import training_sizes
-from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.batch_sizes import training_sizes
+from mmseg_guard.rules.shared.remedies import Change, set_value
 
 _DEFAULTS: Mapping[str, Any] = {
     'val_cfg': {'type': 'ValLoop'},

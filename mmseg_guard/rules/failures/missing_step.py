@@ -33,9 +33,8 @@ from typing import Any, Mapping, Match, Sequence
 
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, add_step, add_step_before
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.remedies import step_text
+from mmseg_guard.rules.shared.remedies import Change, add_step, add_step_before, step_text
 
 _FORMAT_STEPS = ('PackSegInputs', 'DefaultFormatBundle', 'ImageToTensor', 'Collect')
 _IMAGENET = {'mean': [123.675, 116.28, 103.53], 'std': [58.395, 57.12, 57.375], 'to_rgb': True}

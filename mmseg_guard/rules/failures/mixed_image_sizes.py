@@ -23,9 +23,9 @@ from typing import Match
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import add_crops, training_sizes
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.batch_sizes import add_crops, training_sizes
+from mmseg_guard.rules.shared.remedies import set_value
 
 _STACKING = 'stack expects each tensor to be equal size|Trying to resize storage that is not resizable'
 _MESSAGE = 'the images of one batch differ in size'

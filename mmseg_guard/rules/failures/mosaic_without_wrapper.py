@@ -26,8 +26,8 @@ from typing import Match
 from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, position
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, position
 
 
 @explains("^AssertionError$|^KeyError: 'mix_results'", "'mix_results'|_mosaic_transform")

@@ -20,8 +20,8 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import set_value
 
 
 @explains('both backbone and segmentor set pretrained weight|init_cfg and pretrained cannot be')

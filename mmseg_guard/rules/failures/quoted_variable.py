@@ -19,8 +19,8 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import set_value
 
 NOT_REGISTERED = r'([\w.]+) is not in the ([\w:]+(?: \w+)?) registry'
 

@@ -22,9 +22,9 @@ from __future__ import annotations
 from typing import Mapping, Match, Sequence
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import CROPS, add_crops, pad_for_evaluation, pair, training_sizes
-from mmseg_guard.rules.changes import Change, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.batch_sizes import CROPS, add_crops, pad_for_evaluation, pair, training_sizes
+from mmseg_guard.rules.shared.remedies import Change, set_value
 
 SIDES_DIFFER = (
     r'size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\) at non-singleton dimension [23]'

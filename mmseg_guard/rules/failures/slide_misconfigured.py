@@ -20,9 +20,9 @@ from typing import Match
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import pair
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.batch_sizes import pair
+from mmseg_guard.rules.shared.remedies import set_value
 
 _USUAL_WINDOW = (512, 512)
 

@@ -20,8 +20,8 @@ from typing import Match
 
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, own_steps, position
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, own_steps, position
 
 _PACKING = ('PackSegInputs', 'DefaultFormatBundle', 'Collect')
 

@@ -24,8 +24,8 @@ from typing import Match, Sequence
 from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, remove_arguments, set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import Change, remove_arguments, set_value
 
 UNEXPECTED = r"(?:(\w+)(?:\.|: ))?__init__\(\) got an unexpected keyword argument '(\w+)'"
 _WRAPPER_ARGUMENTS = ('times', 'dataset')

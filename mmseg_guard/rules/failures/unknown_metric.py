@@ -21,8 +21,8 @@ from typing import Match
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.remedies import set_value
 
 _METRICS = ('mIoU', 'mDice', 'mFscore')
 

@@ -22,9 +22,9 @@ import difflib
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import set_value
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.failures.quoted_variable import NOT_REGISTERED
+from mmseg_guard.rules.shared.remedies import set_value
 
 
 @explains(NOT_REGISTERED, rank=45)

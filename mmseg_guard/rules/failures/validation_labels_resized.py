@@ -21,9 +21,9 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.batch_sizes import CROPS, RESIZES
-from mmseg_guard.rules.changes import Change, move_step_after, own_steps, remove_steps
 from mmseg_guard.rules.failure_table import Cause, explains
+from mmseg_guard.rules.shared.batch_sizes import CROPS, RESIZES
+from mmseg_guard.rules.shared.remedies import Change, move_step_after, own_steps, remove_steps
 
 SHAPES_DIFFER = (
     r'The shape of the mask \[(\d+, \d+)\] at index \d does not match the shape of the indexed tensor \[\d+, \d+\]'

@@ -38,7 +38,7 @@ from mmseg_guard.common.wording import command_line, listing
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import (
+from mmseg_guard.rules.shared.cuda import (
     KNOWN_MESSAGES,
     known,
     logged_mmcv_mismatch,

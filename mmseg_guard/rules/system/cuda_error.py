@@ -36,7 +36,7 @@ from mmseg_guard.common.wording import listing
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.errors import Unknown, describe_error
 from mmseg_guard.rules.catalog import ANY_ERROR, check
-from mmseg_guard.rules.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
+from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
 from mmseg_guard.system.crash import CrashFacts
 from mmseg_guard.system.environment import NoCudaFacts
 from mmseg_guard.system.log import LogFacts

@@ -26,7 +26,7 @@ from typing import Iterator
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import (
+from mmseg_guard.rules.shared.cuda import (
     KNOWN_MESSAGES,
     NO_TORCH_CUDA,
     crash_text,

@@ -27,7 +27,7 @@ from typing import Iterator
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import (
+from mmseg_guard.rules.shared.cuda import (
     KNOWN_MESSAGES,
     NO_COLLECT_ENV,
     NO_TORCH_CUDA,

@@ -32,7 +32,7 @@ from typing import Iterator, NamedTuple, Sequence
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import KNOWN_MESSAGES, crash_text, known, logged_mmcv_version
+from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, known, logged_mmcv_version
 from mmseg_guard.system.environment import EnvFacts, Gpu
 from mmseg_guard.system.log import LogFacts
 

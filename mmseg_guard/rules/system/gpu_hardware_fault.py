@@ -32,7 +32,7 @@ from typing import Iterator, Sequence
 
 from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import KNOWN_MESSAGES, known
+from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, known
 from mmseg_guard.system.environment import XID_PLACE, EnvFacts, Xid, parse_xids
 from mmseg_guard.system.log import LogFacts
 

@@ -35,7 +35,7 @@ from typing import Iterator
 from mmseg_guard.common.wording import command_line
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
+from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
 from mmseg_guard.rules.strays import OUT_OF_RANGE
 from mmseg_guard.system.log import LogFacts
 

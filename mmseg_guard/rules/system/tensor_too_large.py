@@ -27,7 +27,7 @@ from typing import Iterator, Sequence
 
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.cuda import KNOWN_MESSAGES, crash_text, known, stray_accesses
+from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, known, stray_accesses
 from mmseg_guard.system.environment import EnvFacts
 from mmseg_guard.system.log import LogFacts
 

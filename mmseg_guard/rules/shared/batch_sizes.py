@@ -6,7 +6,7 @@ from typing import Sequence
 
 from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.changes import Change, add_step, add_step_after, own_steps, set_value
+from mmseg_guard.rules.shared.remedies import Change, add_step, add_step_after, own_steps, set_value
 
 RESIZES = ('Resize', 'RandomResize', 'RandomChoiceResize', 'ResizeShortestEdge', 'ResizeToMultiple', 'SegRescale')
 CROPS = ('RandomCrop', 'CenterCrop')

@@ -7,7 +7,7 @@ from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
-from mmseg_guard.rules.padding import fillers
+from mmseg_guard.rules.shared.padding import fillers
 
 
 def ignore_settings(spec: RunSpec) -> dict[str, int]:

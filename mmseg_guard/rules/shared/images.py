@@ -12,7 +12,7 @@ from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.image_stats import ReceivedImages, Trace
 from mmseg_guard.labels.bands import accepted_numbers, pooled
-from mmseg_guard.rules.remedies import settings_text
+from mmseg_guard.rules.shared.remedies import settings_text
 
 FOR_BYTES_ONLY = 'PhotoMetricDistortion'
 

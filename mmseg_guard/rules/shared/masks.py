@@ -13,7 +13,7 @@ from mmseg_guard.core.findings import Example, Finding
 from mmseg_guard.core.model import Contract
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.run_stats import MaskPool
-from mmseg_guard.rules.refusals import refusal_finding
+from mmseg_guard.rules.shared.refusals import refusal_finding
 
 CRASH = 'a crash in the loss (on a GPU: an illegal memory access or a device-side assert), or silently wrong training'
 _EXAMPLES = 3
