@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mmseg_guard.checks.init_command import init_command
 from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.run import diagnose
+from mmseg_guard.common.sampling import even_sample
 from mmseg_guard.common.wording import command_line, count, listing, short_path
 from mmseg_guard.core.dataset import DatasetSpec, Layout, Pair, Split
 from mmseg_guard.core.framework import Framework
@@ -65,7 +66,7 @@ def _refuse_polygons(folder: MaskFolder, found: Listing) -> None:
     images = folder.images or folder.masks
     inside = first_polygons((os.path.join(folder.masks, name) for name in found.other_files), images)
     polygons = inside or polygons_near(folder.masks, images)
-    sample = [pair.mask for pair in found.pairs[:: len(found.pairs) // 5 + 1]]
+    sample = [pair.mask for pair in even_sample(found.pairs, 5)]
     if polygons and all(_is_photo(path) for path in sample if os.path.exists(path)):
         raise CannotRun(
             f'{folder.masks} holds no masks: the labels are {polygons.format} polygons, such as {polygons.file}\n'

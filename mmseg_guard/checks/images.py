@@ -9,8 +9,8 @@ import time
 from typing import Iterator, Sequence
 
 from mmseg_guard.checks.options import Options
-from mmseg_guard.checks.sampling import spread
 from mmseg_guard.common.isolation import in_child
+from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
 from mmseg_guard.core.images import ImageStep, ModelInput

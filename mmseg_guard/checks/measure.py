@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from mmseg_guard.checks.options import Options
-from mmseg_guard.checks.sampling import observe_pipeline, spread
+from mmseg_guard.checks.sampling import observe_pipeline
+from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count
 from mmseg_guard.core.dataset import TEST, DatasetSpec
 from mmseg_guard.core.pipeline import Role

@@ -6,6 +6,7 @@ import functools
 from typing import Collection, NamedTuple
 
 from mmseg_guard.common.isolation import in_child
+from mmseg_guard.common.sampling import even_sample
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import DatasetSpec, Pair
 from mmseg_guard.core.pipeline import LabelPath, Role
@@ -32,11 +33,6 @@ class _Seen(NamedTuple):
     dropped_by: str
 
 
-def spread(total: int, wanted: int) -> range | list[int]:
-    """Up to ``wanted`` indexes, evenly spaced. No random number is drawn."""
-    return range(total) if wanted >= total else [step * total // wanted for step in range(wanted)]
-
-
 def observe_pipeline(stats: DatasetStats, report: Report) -> None:
     """Keep the prediction if the samples confirm it. Otherwise put what was seen in its place."""
     dataset = stats.dataset
@@ -50,7 +46,9 @@ def observe_pipeline(stats: DatasetStats, report: Report) -> None:
     broken = set() if has_custom_loader else {pair for pair, _ in stats.bad_masks + stats.bad_images}
     # Any loader would wait for ever on a named pipe.
     broken |= {pair for pair, problem in stats.bad_masks if problem.kind == ProblemKind.DENIED}
-    seen, failure = _watch(dataset, {*group_of, *doubtful.values(), *_evenly_spread(dataset)} - broken)
+    seen, failure = _watch(
+        dataset, {*group_of, *doubtful.values(), *even_sample(dataset.pairs or (), _EVENLY_SPREAD)} - broken
+    )
     stats.bad_masks = [(pair, problem) for pair, problem in stats.bad_masks if doubtful.get(problem.kind) not in seen]
     stats.left_behind_by = next(filter(None, (sample.left_behind_by for sample in seen.values())), '')
     if seen and all(sample.dropped_by for sample in seen.values()):
@@ -64,11 +62,6 @@ def observe_pipeline(stats: DatasetStats, report: Report) -> None:
         _replace_prediction(stats, group_of, seen, custom)
         reason = f'mmseg_guard cannot predict {custom}, so it checked only {count(len(seen), "sample")}'
         report.note_skipped(f'the remaining labels of {dataset.key}', f'{reason}; {failure}' if failure else reason)
-
-
-def _evenly_spread(dataset: DatasetSpec) -> list[Pair]:
-    pairs = dataset.pairs or ()
-    return [pairs[index] for index in spread(len(pairs), _EVENLY_SPREAD)]
 
 
 def _watch(dataset: DatasetSpec, chosen: Collection[Pair]) -> tuple[dict[Pair, _Seen], str]:

@@ -8,7 +8,7 @@ import math
 import statistics
 from typing import Iterator, Sequence
 
-from mmseg_guard.checks.sampling import spread
+from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, percent
 from mmseg_guard.core.dataset import TRAIN, Pair, Split
 from mmseg_guard.core.edits import SetValue

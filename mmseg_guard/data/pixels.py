@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Sequence, Union
 import numpy as np
 from PIL import Image
 
+from mmseg_guard.common.sampling import even_sample
 from mmseg_guard.core.images import Bands
 from mmseg_guard.data.decode import Unreadable, read_mask
 from mmseg_guard.data.decoders import Decoder
@@ -81,7 +82,7 @@ def whole_decoder(path: str) -> Decoder | None:
 def measure_bands(paths: Sequence[str], decoder: Decoder) -> Bands | None:
     """The values of an even sample of these images, in the decoder's order of bands. None if it reads none."""
     measured = []
-    for path in paths[:: -(-len(paths) // _FILES_MEASURED) or 1]:
+    for path in even_sample(paths, _FILES_MEASURED):
         with contextlib.suppress(Unknown, Unreadable):
             measured.append(bands_of(decoder.decode(path)))
     return pooled(measured) if measured else None

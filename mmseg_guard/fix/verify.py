@@ -7,8 +7,8 @@ from typing import Iterator, Sequence
 
 import numpy as np
 
-from mmseg_guard.checks.sampling import spread
 from mmseg_guard.common.isolation import in_child
+from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, values_text
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.report import Report

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Mapping, NamedTuple, Sequence
 
+from mmseg_guard.common.sampling import even_sample
 from mmseg_guard.data.decode import Unreadable
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.pixels import measure_bands, measure_pixels
@@ -21,13 +22,9 @@ class Loading(NamedTuple):
     std: Sequence[float]
 
 
-def _spread(paths: Sequence[str], number: int) -> Sequence[str]:
-    return paths[:: len(paths) // number + 1]
-
-
 def _special_decoder(paths: Sequence[str]) -> Decoder | None:
     """None where the default loader loses nothing but transparency."""
-    for path in _spread(paths, _FILES_TRIED):
+    for path in even_sample(paths, _FILES_TRIED):
         with contextlib.suppress(Unknown, Unreadable):
             pixels = measure_pixels([path, ''], None)
             if pixels.whole and (pixels.whole.dtype != 'uint8' or pixels.bands not in (1, 3)):
@@ -38,7 +35,7 @@ def _special_decoder(paths: Sequence[str]) -> Decoder | None:
 def choose_loading(paths: Sequence[str]) -> Loading:
     """Files that cannot be read are passed over here. The check of the written config names them."""
     decoder = _special_decoder(paths)
-    bands = measure_bands(_spread(paths, _FILES_MEASURED), decoder or _DEFAULT_DECODER)
+    bands = measure_bands(even_sample(paths, _FILES_MEASURED), decoder or _DEFAULT_DECODER)
     if bands is None:
         return Loading({}, [128.0] * 3, [64.0] * 3)
     mean, std = ([float(f'{number:.4g}') for number in numbers] for numbers in (bands.mean, bands.std))
