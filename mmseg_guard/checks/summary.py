@@ -16,8 +16,8 @@ from mmseg_guard.core.findings import Example
 from mmseg_guard.core.model import LossKind
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.core.summary import SplitSummary
-from mmseg_guard.data.census import Census
 from mmseg_guard.data.groups import MaskGroup, label_pixels
+from mmseg_guard.data.label_index import LabelIndex
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.predict import MaskState
 from mmseg_guard.rules.shared.remedies import settings_text
@@ -36,7 +36,7 @@ def summarize_splits(all_stats: Sequence[DatasetStats]) -> list[SplitSummary]:
 
 def _summarize(split: Split, members: Sequence[DatasetStats]) -> SplitSummary | None:
     counted = {
-        group: stats.census[group]
+        group: stats.label_index[group]
         for stats in members
         for group in stats.groups.values()
         if group.state == MaskState.LABELS
@@ -46,14 +46,14 @@ def _summarize(split: Split, members: Sequence[DatasetStats]) -> SplitSummary | 
     contract = members[0].contract
     label_sets: collections.Counter[frozenset[int]] = collections.Counter()
     masks_with: collections.Counter[int] = collections.Counter()
-    for labels, masks in (entry for census in counted.values() for entry in census.label_sets.items()):
+    for labels, masks in (entry for label_index in counted.values() for entry in label_index.label_sets.items()):
         label_sets[frozenset(labels).difference([contract.ignore_index])] += masks
         masks_with.update(dict.fromkeys(labels, masks))
     # The report draws a photo upright, which a loader that ignores the tag would not.
     tagged = {
         odd.pair for stats in members for odd in stats.mismatches if odd.image.orientation > 1 and not odd.image.turned
     }
-    drawable = {group: census for group, census in counted.items() if not group.made_by}
+    drawable = {group: label_index for group, label_index in counted.items() if not group.made_by}
     summary = SplitSummary(
         split,
         sum(len(group.pairs) for group in counted),
@@ -85,10 +85,10 @@ def _samples(groups: Sequence[MaskGroup], tagged: set[Pair]) -> Iterator[Example
             index -= len(group.pairs)
 
 
-def _holders(groups: dict[MaskGroup, Census], tagged: set[Pair]) -> dict[int, tuple[Example, ...]]:
+def _holders(groups: dict[MaskGroup, LabelIndex], tagged: set[Pair]) -> dict[int, tuple[Example, ...]]:
     found: dict[int, dict[Pair, MaskGroup]] = collections.defaultdict(dict)
-    for group, census in groups.items():
-        for label, holders in census.holders.items():
+    for group, label_index in groups.items():
+        for label, holders in label_index.holders.items():
             # Every other one first, since the very largest are often frames of one scene.
             found[label].update((pair, group) for _, pair in holders[::2] + holders[1::2])
     return {

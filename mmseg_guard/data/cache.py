@@ -102,7 +102,7 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if hasattr(value, '_fields') else value
 
 
-class Shelf:
+class CacheSection:
     """The part of the cache that holds one measurement, in its present version and with one decoder."""
 
     def __init__(self, cache: FactsCache, kind: str, decoder: Decoder | None) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Callable, Iterator, NamedTuple, Optional, Sequence, Union
 
 from mmseg_guard.core.dataset import Pair
-from mmseg_guard.data.cache import FactsCache, Shelf
+from mmseg_guard.data.cache import CacheSection, FactsCache
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.measure import Facts, Problem
@@ -95,7 +95,7 @@ class _Lookup:
     """Goes down one column, a batch at a time."""
 
     def __init__(self, column: _Column, cache: FactsCache) -> None:
-        self._column, self._shelf = column, Shelf(cache, column.kind, column.decoder)
+        self._column, self._section = column, CacheSection(cache, column.kind, column.decoder)
         self._is_optional = column.kind == 'image'
         is_cached = cache.is_open and not any(column.readers) and any(map(any, column.paths))
         self._stamps = _joint_stamps(column.paths) if is_cached else itertools.repeat(None)
@@ -103,8 +103,8 @@ class _Lookup:
     def batch(self, start: int, end: int, misses: list[_Miss]) -> list[Any]:
         """The facts that are known. Each of the others is filled in when its miss is kept."""
         files = list(zip(*(paths[start:end] for paths in self._column.paths)))
-        keys, stamps = self._shelf.keys(files), list(itertools.islice(self._stamps, len(files)))
-        found = self._shelf.get(keys, stamps)
+        keys, stamps = self._section.keys(files), list(itertools.islice(self._stamps, len(files)))
+        found = self._section.get(keys, stamps)
         for position, facts in enumerate(found):
             if facts is None and (files[position][0] or not self._is_optional):
                 self._miss(files[position], found, position, keys[position], stamps[position], misses)
@@ -121,7 +121,7 @@ class _Lookup:
     ) -> None:
         def keep(facts: Any) -> None:
             found[position] = facts
-            self._shelf.put(key, stamp, facts)
+            self._section.put(key, stamp, facts)
 
         first, *others = (_fetch(path, read) if read else path for path, read in zip(files, self._column.readers))
         if isinstance(first, Problem):

@@ -10,8 +10,8 @@ from mmseg_guard.core.dataset import DatasetSpec, Pair
 from mmseg_guard.core.pipeline import LabelPath
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.core.stored import MaskFacts
-from mmseg_guard.data.census import Census
 from mmseg_guard.data.groups import MaskGroup
+from mmseg_guard.data.label_index import LabelIndex
 from mmseg_guard.data.measure import Facts, ImageFacts, Problem
 from mmseg_guard.data.odd_files import OddFiles
 from mmseg_guard.data.pairing import Hints
@@ -71,7 +71,7 @@ class DatasetStats:
 
     def __post_init__(self) -> None:
         self.contract = self.spec.contract(self.dataset)
-        self.census: dict[MaskGroup, Census] = collections.defaultdict(Census)
+        self.label_index: dict[MaskGroup, LabelIndex] = collections.defaultdict(LabelIndex)
 
     def add(self, pair: Pair, mask: Facts, image: Facts | None) -> None:
         self.total += 1
@@ -108,7 +108,7 @@ class DatasetStats:
         if group is None:
             group = self.groups[key] = MaskGroup(self.dataset, facts.storage, predicted, made_by)
         group.add(pair, facts, predicted)
-        self.census[group].add(pair, predicted.labels, facts.counts)
+        self.label_index[group].add(pair, predicted.labels, facts.counts)
 
     def _outcome(self, facts: MaskFacts, path: LabelPath, made_by: str) -> _Outcome:
         predicted = predict(facts, path)

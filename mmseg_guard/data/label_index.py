@@ -10,7 +10,7 @@ from mmseg_guard.core.dataset import Pair
 _HOLDERS_KEPT = 6
 
 
-class Census:
+class LabelIndex:
     def __init__(self) -> None:
         # How many masks hold exactly these labels.
         self.label_sets: collections.Counter[tuple[int, ...]] = collections.Counter()
