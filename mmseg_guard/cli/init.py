@@ -10,6 +10,7 @@ import click
 from mmseg_guard.cli.fix import answer_options, answers_of, own_command, print_outcome
 from mmseg_guard.cli.options import import_option, running_user_code, scan_options, scanning_options
 from mmseg_guard.cli.output import format_option, print_text
+from mmseg_guard.errors import CannotRun
 from mmseg_guard.render.text import printable
 
 
@@ -33,6 +34,7 @@ def init(data: str, out: str, output_format: str, **flags: Any) -> int:
     from mmseg_guard.init.files import Choices
     from mmseg_guard.init.prepare import Download
     from mmseg_guard.init.run import Wishes, start
+    from mmseg_guard.init.unclear import UnclearData
     from mmseg_guard.openmmlab.user_modules import import_flags
 
     answers = answers_of(flags['maps'], flags['num_classes'], flags['reduce_zero'])
@@ -42,7 +44,10 @@ def init(data: str, out: str, output_format: str, **flags: Any) -> int:
     options = scan_options(flags['ignore'], flags['jobs'], flags['no_cache'])
     with running_user_code():
         wishes = Wishes(flags['base'], flags['iterations'], own_command())
-        found, outcome = start(download, wishes, out, options, request)
+        try:
+            found, outcome = start(download, wishes, out, options, request)
+        except UnclearData as unclear:
+            raise CannotRun(unclear.text(['mmseg-guard', *sys.argv[1:]])) from None
     if output_format == 'json':
         print(printable(found), file=sys.stderr)
     else:

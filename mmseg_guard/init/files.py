@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 from dataclasses import dataclass, field
-from typing import Callable, NamedTuple, Sequence
+from typing import Callable, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
@@ -79,6 +79,13 @@ class DataFolder:
         self.root = root
         self.names = [name for name in names if not name.startswith(passed_over)]
         self.pictures = [name for name in self.names if has_image_extension(name)]
+        # By name, why a file is not used.
+        self.left_out: dict[str, str] = {}
+
+    def leave_out(self, names: Iterable[str], reason: str) -> None:
+        """``reason`` goes on from "left out 3 files: ...". The first reason for a file stands."""
+        for name in names:
+            self.left_out.setdefault(name, reason)
 
     def path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.root, name))

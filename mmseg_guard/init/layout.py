@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from mmseg_guard.common.wording import command_line, count, short_path
+from mmseg_guard.common.wording import command_line, count, listing, short_path
 from mmseg_guard.data.polygon_files import first_polygons
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.files import Choices, DataFolder, Export
@@ -56,4 +56,7 @@ def find_export(data: DataFolder, choices: Choices) -> Export:
         raise _nothing_found(data)
     if not any(sample.split for sample in export.samples):
         apply_split_lists(data, export)
+    for reason in dict.fromkeys(data.left_out.values()):
+        paths = [data.path(name) for name, why in data.left_out.items() if why == reason]
+        export.notes.append(f'left out {count(len(paths), "file")}: {reason} ({listing(paths, 2)})')
     return export
