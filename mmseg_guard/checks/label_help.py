@@ -5,9 +5,9 @@ from __future__ import annotations
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
-from mmseg_guard.relabel.advice import with_help, with_some_help
-from mmseg_guard.relabel.meaning import read_meaning
+from mmseg_guard.relabel.planner import read_meaning
 from mmseg_guard.rules.config.unused_variable import is_worth_saying
+from mmseg_guard.rules.label_advice import with_help, with_some_help
 
 
 def about_labels(report: Report) -> list[Finding]:

@@ -66,9 +66,9 @@ def own_command() -> str:
 
 def print_outcome(outcome: Outcome, request: FixOptions, output_format: str, train_flags: Sequence[str] = ()) -> int:
     """Returns the exit status."""
-    from mmseg_guard.fix.story import story
+    from mmseg_guard.fix.summary import summary_text
 
-    text = story(outcome, request, own_command(), train_flags)
+    text = summary_text(outcome, request, own_command(), train_flags)
     if output_format == 'json':
         print(text, file=sys.stderr)
         print_report(outcome.report, output_format)

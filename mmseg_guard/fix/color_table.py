@@ -7,7 +7,7 @@ from typing import Sequence
 from mmseg_guard.core.answers import folded, position_of
 from mmseg_guard.data.class_table import ClassRow, read_rows, whole_number
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.rules.strays import VOID_NAMES
+from mmseg_guard.relabel.names import may_be_ignored
 
 
 def blank_table(colors: Sequence[Sequence[float]], class_names: Sequence[str]) -> str:
@@ -35,7 +35,7 @@ def _stated_id(row: ClassRow, class_names: Sequence[str], left_out: Sequence[str
         return number
     if position_of(text, class_names) is not None:
         return position_of(text, class_names)
-    if folded(text) in VOID_NAMES:
+    if may_be_ignored(text):
         return 255
     if class_names or row.value is not None or not text.strip('-+.,0123456789'):
         names = " nor one of the dataset's classes" if class_names else ''

@@ -31,11 +31,11 @@ from mmseg_guard.openmmlab.read.datasets import _takes
 from mmseg_guard.openmmlab.read.run import read_config
 from mmseg_guard.openmmlab.read.walk import BUILT_IN_BASES
 from mmseg_guard.rehearsal.budget import Budget
+from mmseg_guard.relabel.dataset import names_for
+from mmseg_guard.relabel.guesses import voc_color
 from mmseg_guard.relabel.steps import step_config
-from mmseg_guard.relabel.view import names_for
 from mmseg_guard.relabel.zero import flags_of
 from mmseg_guard.rules.shared.custom_imports import PLUGIN, imported_modules, imports_plugin, our_parts
-from mmseg_guard.rules.strays import voc_color
 
 _WAYS_TO_LOAD = ('load_data_list', 'load_annotations', 'get_data_info', 'get_ann_info', '__getitem__')
 

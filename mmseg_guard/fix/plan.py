@@ -20,12 +20,12 @@ from mmseg_guard.fix.color_table import read_color_table
 from mmseg_guard.fix.masks import Copying
 from mmseg_guard.fix.target import Target
 from mmseg_guard.labels.mapping import LabelMap, Stored
-from mmseg_guard.relabel.advice import changed_views, question_lines, summary_of
-from mmseg_guard.relabel.attempt import Attempt
-from mmseg_guard.relabel.meaning import Meaning, read_meaning
+from mmseg_guard.relabel.dataset import DatasetMasks, Grade
+from mmseg_guard.relabel.mapping import ValueMapping
+from mmseg_guard.relabel.planner import Meaning, read_meaning
 from mmseg_guard.relabel.steps import NO_CHANGE, steps_for
-from mmseg_guard.relabel.view import Grade, View
 from mmseg_guard.rules.config import ignored_class
+from mmseg_guard.rules.label_advice import changed_views, question_lines, summary_of
 
 _MOST_ROUNDS = 16
 # In place of a code, for a change that no finding asked for.
@@ -65,7 +65,7 @@ class Refusal(NamedTuple):
 class Plan:
     spec: RunSpec
     # How the result will be judged. Its files are the originals, which are the ones to mend by hand.
-    outlook: Report
+    expected: Report
     # The run as the user had it, and the run with the right settings and the original masks.
     before: MeasuredRun | None
     read: MeasuredRun | None = None
@@ -108,18 +108,18 @@ def apply_due_fixes(target: Target, plan: Plan, report: Report, unsafe: bool) ->
 
 def _settle(target: Target, plan: Plan, options: Options, unsafe: bool) -> None:
     for _ in range(_MOST_ROUNDS):
-        if not apply_due_fixes(target, plan, plan.outlook, unsafe):
+        if not apply_due_fixes(target, plan, plan.expected, unsafe):
             return
-        plan.spec, plan.outlook = target.diagnose(options)
+        plan.spec, plan.expected = target.diagnose(options)
 
 
 def _take_settings(target: Target, plan: Plan, answers: Answers, options: Options) -> None:
     if answers.num_classes or answers.reduce_zero is not None:
         target.take_settings(answers, plan.spec)
-        plan.spec, plan.outlook = target.diagnose(options)
+        plan.spec, plan.expected = target.diagnose(options)
 
 
-def _ids_to_store(view: View, label_map: LabelMap, target: Target) -> tuple[LabelMap, LabelOp]:
+def _ids_to_store(view: DatasetMasks, label_map: LabelMap, target: Target) -> tuple[LabelMap, LabelOp]:
     """The values that the loader turns into these labels, and the step that must follow it."""
     ids = {label: byte for byte, label in reversed(list(enumerate(view.loaded)))}
     ids.update({label: label for label, loaded in enumerate(view.loaded) if loaded == label})
@@ -136,7 +136,7 @@ def _ids_to_store(view: View, label_map: LabelMap, target: Target) -> tuple[Labe
     return LabelMap({**stored.table, **right}, stored.anchors), step
 
 
-def _confirmed_void(reading: Attempt, marked: Sequence[Finding]) -> dict[str, LabelOp]:
+def _confirmed_void(reading: ValueMapping, marked: Sequence[Finding]) -> dict[str, LabelOp]:
     """The user says that 255 is unlabelled, against a finding. A step that says so keeps the hook from halting."""
     doubted = {path for item in marked if item.code == 'binary-mask-255' for path in item.files}
     return {
@@ -147,7 +147,7 @@ def _confirmed_void(reading: Attempt, marked: Sequence[Finding]) -> dict[str, La
     }
 
 
-def _carry_into(target: Target, plan: Plan, reading: Attempt, marked: Sequence[Finding]) -> None:
+def _carry_into(target: Target, plan: Plan, reading: ValueMapping, marked: Sequence[Finding]) -> None:
     """From each mapping, derive a step for the config, or else new masks."""
     steps = _confirmed_void(reading, marked)
     for view, step in steps_for(changed_views(reading), reading.maps).items():
@@ -159,7 +159,7 @@ def _carry_into(target: Target, plan: Plan, reading: Attempt, marked: Sequence[F
     target.set_steps(steps, plan.spec)
 
 
-def _is_behind_custom_code(view: View, spec: RunSpec, doubted: Collection[str]) -> bool:
+def _is_behind_custom_code(view: DatasetMasks, spec: RunSpec, doubted: Collection[str]) -> bool:
     """A model of the user's may correct its labels. Where it does not, a finding names the masks."""
     is_doubted = any(pair.mask in doubted for group in view.groups for pair in group.pairs)
     in_model = bool(spec.custom_code) and view.dataset.split == TRAIN and not is_doubted
@@ -180,27 +180,27 @@ def _refusal(meaning: Meaning, spec: RunSpec, marked: Sequence[Finding], unsafe:
 
 
 def _plan_labels(target: Target, plan: Plan, answers: Answers, options: Options, unsafe: bool) -> None:
-    marked = about_labels(plan.outlook)
-    meaning = read_meaning(plan.outlook.run, answers)
+    marked = about_labels(plan.expected)
+    meaning = read_meaning(plan.expected.run, answers)
     plan.refusal = _refusal(meaning, plan.spec, marked, unsafe)
     if plan.refusal:
         # The help must build on the answers that the user has given.
-        complete_help(plan.outlook, answers)
+        complete_help(plan.expected, answers)
         return
     reading = meaning.reading
     changes, summary, safe = bool(changed_views(reading) or reading.settings), summary_of(reading), not reading.grade
     if reading.settings:
         _take_settings(target, plan, reading.settings, options)
-        reading = read_meaning(plan.outlook.run, answers.then(reading.settings)).reading
+        reading = read_meaning(plan.expected.run, answers.then(reading.settings)).reading
         if reading.obstacle:
             plan.refusal = Refusal(reading.obstacle)
             return
-    plan.read, plan.maps = plan.outlook.run, reading.maps
+    plan.read, plan.maps = plan.expected.run, reading.maps
     _carry_into(target, plan, reading, marked)
     if changes:
         fixed = [Applied(item.code, summary, safe, item.identity) for item in marked]
         plan.applied += fixed or [Applied(ANSWERS, summary, safe)]
-    plan.spec, plan.outlook = target.diagnose(options)
+    plan.spec, plan.expected = target.diagnose(options)
 
 
 def _settings_summary(answers: Answers, before: RunSpec, after: RunSpec) -> str:
@@ -224,13 +224,13 @@ def make_plan(target: Target, options: Options, request: FixOptions) -> Plan:
     if request.table:
         table = read_color_table(request.table, class_names(plan.spec), target.left_out_classes(plan.spec))
         answers = answers.then(Answers(table=table))
-    plan.read = plan.outlook.run
-    if any(item.code == ignored_class.CODE for item in plan.outlook.errors):
+    plan.read = plan.expected.run
+    if any(item.code == ignored_class.CODE for item in plan.expected.errors):
         plan.refusal = Refusal('only one class would be trained')
     elif plan.read and any(stats.groups for stats in plan.read.stats):
-        if about_labels(plan.outlook) or answers.values or answers.table:
+        if about_labels(plan.expected) or answers.values or answers.table:
             _plan_labels(target, plan, answers, options, request.unsafe)
-    elif (answers.values or answers.table) and not plan.outlook.errors:
+    elif (answers.values or answers.table) and not plan.expected.errors:
         raise CannotRun('no mask was read, so --map and --colors cannot be used')
     if not plan.refusal:
         _settle(target, plan, options, request.unsafe)

@@ -47,8 +47,8 @@ class Outcome:
 def repair(target: Target, out_path: str, options: Options, request: FixOptions) -> Outcome:
     out = OutputFolder(out_path)
     plan = make_plan(target, options, request)
-    if not (plan.applied or plan.refusal or plan.outlook.errors) and is_inside(target.name, out.path):
-        return Outcome(plan.outlook)  # A fixed config, fixed again in place.
+    if not (plan.applied or plan.refusal or plan.expected.errors) and is_inside(target.name, out.path):
+        return Outcome(plan.expected)  # A fixed config, fixed again in place.
     masks = [pair.mask for dataset in plan.spec.datasets for pair in dataset.pairs or ()]
     out.refuse_if_unsafe(target.original_folders(plan.spec), [*target.original_files(), *masks], request.table)
     out.refuse_other_data(target.name, masks)
@@ -64,7 +64,7 @@ def repair(target: Target, out_path: str, options: Options, request: FixOptions)
 
 def _ask(target: Target, plan: Plan, out: OutputFolder, request: FixOptions) -> Outcome:
     """An earlier result in the folder is left as it is."""
-    outcome = Outcome(plan.outlook, refusal=plan.refusal)
+    outcome = Outcome(plan.expected, refusal=plan.refusal)
     colors = plan.refusal.colors_to_ask if plan.refusal else ()
     if colors and not request.dry_run:
         outcome.table_to_fill = request.table or out / COLOR_TABLE
@@ -77,8 +77,8 @@ def _ask(target: Target, plan: Plan, out: OutputFolder, request: FixOptions) -> 
 def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, request: FixOptions) -> Outcome:
     rewrites = plan_rewrites(plan.spec.datasets, target.copying)
     copies = {name: (path, rewrite) for rewrite in rewrites for path, name in rewrite.names.items()}
-    outcome = Outcome(plan.outlook, plan.applied, masks_to_write=len(copies), is_new=target.is_new)
-    if plan.outlook.errors and not plan.applied:
+    outcome = Outcome(plan.expected, plan.applied, masks_to_write=len(copies), is_new=target.is_new)
+    if plan.expected.errors and not plan.applied:
         return outcome
     outcome.tables = meaning_tables(plan.read, plan.maps)
     outcome.changes = count_changes(plan.before, plan.read, plan.maps, list(target.copying))
@@ -92,7 +92,7 @@ def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, 
             outcome.masks = out / MASKS
     checked = _write_and_try(target, plan, out, rewrites, options, request)
     # The outlook names the originals, which are the files to mend. Otherwise the real check has the last word.
-    outcome.report = plan.outlook if plan.outlook.errors else checked
+    outcome.report = plan.expected if plan.expected.errors else checked
     if checked.errors and not (plan.applied or outcome.masks):
         out.discard(UNFINISHED_CONFIG)
     outcome.html = _write_page(out, checked, target.name)
@@ -109,7 +109,7 @@ def _write_and_try(
     for rounds_left in reversed(range(_MOST_REHEARSALS)):
         notes = [f'{item.code}: {item.summary}' for item in plan.applied]
         checked = target.write_and_check(out, rewrites, notes, options)
-        if checked.errors or plan.outlook.errors:
+        if checked.errors or plan.expected.errors:
             break
         difference = wrong_labels(plan, target, checked.run.spec.datasets, checked) if checked.run else ''
         if difference:

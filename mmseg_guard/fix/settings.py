@@ -6,7 +6,7 @@ from typing import Any, Mapping, Sequence
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.openmmlab.read.components import is_list
-from mmseg_guard.relabel.view import CORRECTIONS
+from mmseg_guard.relabel.dataset import CORRECTIONS
 
 
 def unshared(value: Any) -> Any:

@@ -12,7 +12,7 @@ from mmseg_guard.core.dataset import splits_text
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.labels.mapping import LabelMap, Stored
-from mmseg_guard.relabel.view import View, views_of
+from mmseg_guard.relabel.dataset import DatasetMasks, datasets_of
 
 # More values than this for one label share a row.
 _MOST_ROWS_PER_LABEL = 16
@@ -70,7 +70,7 @@ def _key_text(key: Stored) -> str:
     return f'{key.value} {value_text(key.color)}' if key.color else value_text(key.value)
 
 
-def _rows(view: View, label_map: LabelMap | None) -> Iterator[ValueRow]:
+def _rows(view: DatasetMasks, label_map: LabelMap | None) -> Iterator[ValueRow]:
     labelled = [(group, _labels(group, label_map)) for group in view.groups]
     keys_of: dict[int | None, dict[Stored, None]] = collections.defaultdict(dict)
     for _, labels in labelled:
@@ -104,8 +104,8 @@ def _rows(view: View, label_map: LabelMap | None) -> Iterator[ValueRow]:
 
 def meaning_tables(run: MeasuredRun | None, maps: Mapping[str, LabelMap]) -> list[Table]:
     """Datasets that read the same files in the same way share a table."""
-    alike: dict[tuple[object, tuple[ValueRow, ...]], list[View]] = {}
-    for view in views_of(run, Answers()) if run else ():
+    alike: dict[tuple[object, tuple[ValueRow, ...]], list[DatasetMasks]] = {}
+    for view in datasets_of(run, Answers()) if run else ():
         if not view.behind_custom_code:
             alike.setdefault((view.files, tuple(_rows(view, maps.get(view.dataset.key)))), []).append(view)
     tables = []
@@ -127,7 +127,7 @@ def count_changes(
         for value, label in group.label_of.items()
     }
     found = {}
-    for view in views_of(read, Answers()) if read else ():
+    for view in datasets_of(read, Answers()) if read else ():
         key, changes = view.dataset.key, Changes()
         for group in view.groups:
             labels, tallies = _labels(group, maps.get(key)), group.tallies()

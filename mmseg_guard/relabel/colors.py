@@ -12,8 +12,8 @@ from mmseg_guard.common.wording import count, listing, percent, value_text
 from mmseg_guard.core.answers import IGNORE, TRANSPARENT, Answer, Answers
 from mmseg_guard.data.groups import MaskGroup, distinct_groups
 from mmseg_guard.labels.mapping import Stored
-from mmseg_guard.relabel.parts import MaskKind
-from mmseg_guard.relabel.view import Fork, Grade, View
+from mmseg_guard.relabel.dataset import DatasetMasks, Grade, SuggestedAnswer
+from mmseg_guard.relabel.mask_sets import MaskSet
 
 VOC_OUTLINE = (224, 224, 192)
 _MOST_PALETTES = 3
@@ -62,16 +62,16 @@ def palettes_of(groups: Iterable[MaskGroup]) -> list[tuple[dict[tuple[int, ...],
     return sorted(palettes, key=lambda entry: -entry[1])
 
 
-def _fork(evidence: str, labels: Mapping[tuple[float, ...], int], view: View) -> Fork:
+def _fork(evidence: str, labels: Mapping[tuple[float, ...], int], view: DatasetMasks) -> SuggestedAnswer:
     answers = (Answer(color, IGNORE if label == view.ignore else label) for color, label in labels.items())
-    return Fork(evidence, Answers(tuple(answers)))
+    return SuggestedAnswer(evidence, Answers(tuple(answers)))
 
 
-def _assigned(labels: Mapping[tuple[float, ...], int], view: View) -> str:
+def _assigned(labels: Mapping[tuple[float, ...], int], view: DatasetMasks) -> str:
     return listing((f'{value_text(color)} is {view.label_text(label)}' for color, label in labels.items()), 4)
 
 
-def palette_forks(parts: Sequence[MaskKind], colors: Sequence[tuple[float, ...]]) -> Iterator[Fork]:
+def palette_forks(parts: Sequence[MaskSet], colors: Sequence[tuple[float, ...]]) -> Iterator[SuggestedAnswer]:
     """For palette files that disagree."""
     view, groups = parts[0].view, [group for part in parts for group in part.groups]
     for palette, files in palettes_of(groups)[:_MOST_PALETTES]:
@@ -91,10 +91,10 @@ def palette_forks(parts: Sequence[MaskKind], colors: Sequence[tuple[float, ...]]
         if label is not None
     ]
     if len(answers) == len(indexes):
-        yield Fork('the indexes are right, and the colours mean nothing', Answers(tuple(sorted(answers))))
+        yield SuggestedAnswer('the indexes are right, and the colours mean nothing', Answers(tuple(sorted(answers))))
 
 
-def color_forks(parts: Sequence[MaskKind], colors: Sequence[tuple[float, ...]]) -> Iterator[Fork]:
+def color_forks(parts: Sequence[MaskSet], colors: Sequence[tuple[float, ...]]) -> Iterator[SuggestedAnswer]:
     """For colours that nothing lists, where there are few enough readings to print."""
     view = parts[0].view
     taken = {label for part in parts for label in part.labels.values()}
@@ -112,20 +112,20 @@ def color_forks(parts: Sequence[MaskKind], colors: Sequence[tuple[float, ...]]) 
         yield _fork(f'{value_text(colors[0])} means "unlabelled"', {colors[0]: view.ignore}, view)
 
 
-def transparency_forks(part: MaskKind) -> list[Fork]:
+def transparency_forks(part: MaskSet) -> list[SuggestedAnswer]:
     keys, view = [key for key in part.transparent if key not in part.labels], part.view
     share = percent(sum(part.tallies[key].pixels for key in keys) / part.stored.pixels)
     shown = [label for key, label in part.labels.items() if key.rgb == keys[0].rgb]
     label = shown[0] if shown else view.palette.get(keys[0].rgb, 0)
     pixels = f'the transparent pixels ({share})'
-    void = Fork(f'{pixels} are unlabelled', Answers((Answer(TRANSPARENT, IGNORE),)))
-    named = Fork(f'{pixels} are {view.label_text(label)}', Answers((Answer(TRANSPARENT, label),)))
+    void = SuggestedAnswer(f'{pixels} are unlabelled', Answers((Answer(TRANSPARENT, IGNORE),)))
+    named = SuggestedAnswer(f'{pixels} are {view.label_text(label)}', Answers((Answer(TRANSPARENT, label),)))
     # If that class is drawn too, transparency is likely something else.
     is_drawn = any(key.rgb == keys[0].rgb and key not in part.transparent for key in part.tallies)
     return [void, named] if is_drawn else [named, void]
 
 
-def band_labels(part: MaskKind) -> tuple[dict[Stored, int], list[Fork], Grade]:
+def band_labels(part: MaskSet) -> tuple[dict[Stored, int], list[SuggestedAnswer], Grade]:
     """For one band per class. A pixel that is in no band is a class of its own, or else the user must say."""
     view, rows = part.view, {key: np.atleast_1d(key.value) for key in part.open_keys}
     first = view.num_classes - len(next(iter(rows.values())))
@@ -134,7 +134,9 @@ def band_labels(part: MaskKind) -> tuple[dict[Stored, int], list[Fork], Grade]:
         return {}, [], Grade.GUESS
     labels = {key: int(row.argmax()) + first if row.any() else 0 for key, row in rows.items() if row.any() or first}
     forks = [
-        Fork(f'a pixel that is in no band is {view.label_text(label)}', Answers((Answer(key.value, target),)))
+        SuggestedAnswer(
+            f'a pixel that is in no band is {view.label_text(label)}', Answers((Answer(key.value, target),))
+        )
         for key in rows
         if key not in labels
         for label, target in ((view.ignore, IGNORE), (0, 0))

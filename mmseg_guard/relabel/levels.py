@@ -10,11 +10,9 @@ from typing import Iterable, Iterator, Mapping, Sequence
 from mmseg_guard.common.wording import count, percent, values_text
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.data.groups import Tally
-from mmseg_guard.relabel.view import VOID_LEVELS, Grade, Option, View
-from mmseg_guard.rules.strays import brightness_ids, voc_color
+from mmseg_guard.relabel.dataset import VOID_LEVELS, DatasetMasks, Grade, Interpretation
+from mmseg_guard.relabel.guesses import RAW_IDS, are_raw_cityscapes_ids, brightness_ids, voc_color
 
-# The raw Cityscapes id of each train id, in order. The other raw ids are void.
-RAW_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 # Road, sidewalk, building, vegetation, sky and car fill most of a street scene.
 _COMMON_RAW_IDS = (7, 8, 11, 21, 23, 26)
 _FEW_STRAYS = 8
@@ -26,7 +24,7 @@ _FAR = 8
 class Levels:
     """The numbers that some masks hold, without those that are known to be unlabelled."""
 
-    view: View
+    view: DatasetMasks
     tallies: Mapping[float, Tally]
     masks: int
     # The highest share that each has in any one split.
@@ -52,32 +50,18 @@ class Levels:
         where = f'in {masks:,} of {count(self.masks, "mask")}'
         return f'{values_text(levels, 4)} ({percent(self.share(levels))} of the pixels, {where})'
 
-    def option(self, evidence: str, grade: Grade, slots: Mapping[float, int]) -> Option:
+    def option(self, evidence: str, grade: Grade, slots: Mapping[float, int]) -> Interpretation:
         """``slots`` has the stored id that each level stands for. The other levels are unlabelled."""
         view = self.view
         labels = {level: view.slot_label(slots[level]) if level in slots else view.ignore for level in self.tallies}
-        return Option(evidence, grade, labels)
+        return Interpretation(evidence, grade, labels)
 
     def without(self, levels: Sequence[float]) -> Levels:
         kept = {level: tally for level, tally in self.tallies.items() if level not in levels}
         return Levels(self.view, kept, self.masks, self.top_share)
 
 
-def are_raw_cityscapes_ids(pixels: Mapping[float, int], num_classes: int, names: Sequence[str]) -> bool:
-    """Any 255 means that some masks are converted already, and the table would scramble those."""
-    illegal = [level for level in pixels if level >= 19]
-    if num_classes != 19 or len(illegal) < 2 or not set(pixels) <= set(range(34)):
-        return False
-    total = sum(pixels.values())
-    named = tuple(names[:3]) == ('road', 'sidewalk', 'building')
-    street = sum(pixels.get(raw, 0) for raw in _COMMON_RAW_IDS) > total / 2
-    used = len(set(RAW_IDS) & set(pixels))
-    # Nearly all of the table's ids, or the table's gaps: a dataset with 25 classes of its own shows neither.
-    fits_table = used >= 17 or (len(illegal) >= 3 and used == sum(raw >= RAW_IDS[0] for raw in pixels))
-    return sum(pixels[level] for level in illegal) >= total / 100 and (named or street or fits_table)
-
-
-def _cityscapes(levels: Levels) -> Iterator[Option]:
+def _cityscapes(levels: Levels) -> Iterator[Interpretation]:
     view, pixels = levels.view, {level: tally.pixels for level, tally in levels.tallies.items()}
     if not view.reduces and are_raw_cityscapes_ids(pixels, view.slots, view.names):
         # The table's order is that of Cityscapes' own class list. Other names may be in another order.
@@ -88,7 +72,7 @@ def _cityscapes(levels: Levels) -> Iterator[Option]:
         yield levels.option('these are raw Cityscapes ids', grade, slots)
 
 
-def _brightness(levels: Levels) -> Iterator[Option]:
+def _brightness(levels: Levels) -> Iterator[Interpretation]:
     view = levels.view
     voc = [voc_color(index) for index in range(min(view.num_classes, 256))]
     for name, colors in (("the dataset's palette", view.dataset.palette), ("VOC's palette", voc)):
@@ -101,11 +85,11 @@ def _brightness(levels: Levels) -> Iterator[Option]:
                 strong = strong and (view.has_background or 255 in classes or 255 not in levels.voids)
                 labels = {level: classes.get(level, view.ignore) for level in levels.tallies}
                 evidence = f'these are the grey levels of colours in {name}'
-                yield Option(evidence, Grade.INFERRED if strong else Grade.GUESS, labels)
+                yield Interpretation(evidence, Grade.INFERRED if strong else Grade.GUESS, labels)
                 return
 
 
-def _one_based(levels: Levels) -> Iterator[Option]:
+def _one_based(levels: Levels) -> Iterator[Interpretation]:
     view, ids = levels.view, levels.ids
     if view.reduces or levels.strays != [view.slots] or 0 in ids or not set(ids) <= set(range(256)):
         return
@@ -132,7 +116,7 @@ def _white_fits_too(ids: Sequence[float], white: float, slots: int) -> bool:
     return bool(_even_slots([*ids, white], slots + 1)) or any(_even_slots(held, slots) for held in without_one)
 
 
-def _display(levels: Levels) -> Iterator[Option]:
+def _display(levels: Levels) -> Iterator[Interpretation]:
     view, ids = levels.view, levels.ids
     whites = levels.whites[:1]
     evidence = 'these are display values, spread out to be visible'
@@ -157,7 +141,7 @@ def _display(levels: Levels) -> Iterator[Option]:
         yield levels.option('0 means "unlabelled", and the other values are the classes in order', Grade.GUESS, slots)
 
 
-def _void(levels: Levels) -> Iterator[Option]:
+def _void(levels: Levels) -> Iterator[Interpretation]:
     view, strays = levels.view, levels.strays
     slots = {level: int(level) for level in levels.ids if level not in strays}
     if len(strays) > _FEW_STRAYS and not all(map(levels.is_rare, strays)):
@@ -180,7 +164,7 @@ def _masks(levels: Levels, level: float) -> int:
     return levels.tallies.get(level, Tally()).masks
 
 
-def _foreground(levels: Levels) -> Iterator[Option]:
+def _foreground(levels: Levels) -> Iterator[Interpretation]:
     """Two classes, with the foreground saved in more than one way."""
     others = [level for level in levels.tallies if level > 0]
     if levels.view.slots == 2 and 0 in levels.ids and 1 < len(others) <= 3 and max(others) > 2:
@@ -192,7 +176,7 @@ def _foreground(levels: Levels) -> Iterator[Option]:
             yield levels.option(evidence, Grade.GUESS, {0: 0, **dict.fromkeys(whites, 1)})
 
 
-def _more_classes(levels: Levels, answers: Answers) -> Iterator[Option]:
+def _more_classes(levels: Levels, answers: Answers) -> Iterator[Interpretation]:
     view, strays = levels.view, levels.strays
     near = strays[-1] < min(255, view.slots + max(_FAR, len(strays))) and all(level % 1 == 0 for level in strays)
     if not near or view.has_subset or answers.num_classes:
@@ -201,21 +185,21 @@ def _more_classes(levels: Levels, answers: Answers) -> Iterator[Option]:
     evidence = f'{levels.about(strays)} is a class too'
     if view.names and not view.has_background:
         evidence += ', and the class list leaves out the background (0)'
-    yield Option(evidence, Grade.GUESS, settings=Answers(num_classes=wanted))
+    yield Interpretation(evidence, Grade.GUESS, settings=Answers(num_classes=wanted))
 
 
-def _other_flag(levels: Levels, answers: Answers) -> Iterator[Option]:
+def _other_flag(levels: Levels, answers: Answers) -> Iterator[Interpretation]:
     view = levels.view
     if answers.reduce_zero is not None or 0 not in levels.ids:
         return
     if view.reduces and len(levels.tallies) <= view.slots:
-        yield Option('0 is a class', Grade.GUESS, settings=Answers(reduce_zero=False))
+        yield Interpretation('0 is a class', Grade.GUESS, settings=Answers(reduce_zero=False))
     elif not view.reduces and levels.strays == [view.slots]:
         evidence = f'{levels.about([0])} means "unlabelled", and the classes are 1..{view.slots}'
-        yield Option(evidence, Grade.GUESS, settings=Answers(reduce_zero=True))
+        yield Interpretation(evidence, Grade.GUESS, settings=Answers(reduce_zero=True))
 
 
-def _after_mistakes(levels: Levels, answers: Answers) -> Iterator[Option]:
+def _after_mistakes(levels: Levels, answers: Answers) -> Iterator[Interpretation]:
     """Two faults at once are never inferred."""
     rare = [level for level in levels.strays if levels.is_rare(level)]
     rest = levels.without(rare)
@@ -223,14 +207,14 @@ def _after_mistakes(levels: Levels, answers: Answers) -> Iterator[Option]:
         for option in level_options(rest, answers):
             if option.labels:
                 labels = {**option.labels, **dict.fromkeys(rare, levels.view.ignore)}
-                yield Option(f'{option.evidence}, and {levels.about(rare)} is a mistake', Grade.GUESS, labels)
+                yield Interpretation(f'{option.evidence}, and {levels.about(rare)} is a mistake', Grade.GUESS, labels)
 
 
-def _has_two_classes(option: Option, view: View) -> bool:
+def _has_two_classes(option: Interpretation, view: DatasetMasks) -> bool:
     return not option.labels or len(set(option.labels.values()) - {view.ignore}) > 1
 
 
-def level_options(levels: Levels, answers: Answers) -> list[Option]:
+def level_options(levels: Levels, answers: Answers) -> list[Interpretation]:
     """For levels that have strays. The likeliest comes first."""
     view = levels.view
     stated = [*_cityscapes(levels), *_brightness(levels)]

@@ -9,18 +9,18 @@ import numpy as np
 
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.labels.ops import GREY_TOLERANCE
-from mmseg_guard.relabel.parts import Kind, MaskKind
+from mmseg_guard.relabel.mask_sets import MaskKind, MaskSet
 
 Color = Sequence[float]
 # How far noise moves most pixels, and how far apart two colours must be to survive it.
 _NEAR, _APART = 48, 24
 
 
-def _noisy_keys(part: MaskKind) -> list[Stored]:
+def _noisy_keys(part: MaskSet) -> list[Stored]:
     return [key for key in part.tallies if key.rgb[0] >= 0 and key not in part.stored.no_data]
 
 
-def two_levels(part: MaskKind) -> tuple[float, float] | None:
+def two_levels(part: MaskSet) -> tuple[float, float] | None:
     """The dark and the bright level, if these masks are grey and hold just two."""
     keys = _noisy_keys(part)
     if part.transparent or any(max(key.rgb) - min(key.rgb) > GREY_TOLERANCE for key in keys):
@@ -32,13 +32,13 @@ def two_levels(part: MaskKind) -> tuple[float, float] | None:
     if highest <= 1:
         return 0, 1
     if highest <= 3:
-        return (0, 1) if part.kind == Kind.LOSSY and pixels[2] + pixels[3] < pixels[1] / 3 else None
+        return (0, 1) if part.kind == MaskKind.LOSSY and pixels[2] + pixels[3] < pixels[1] / 3 else None
     bright = max((level for level in pixels if 2 * level > highest), key=pixels.__getitem__)
-    bright = 255 if 223 < highest <= 255 and (bright > 223 or part.kind == Kind.SOFT) else bright
+    bright = 255 if 223 < highest <= 255 and (bright > 223 or part.kind == MaskKind.SOFT) else bright
     lit = sum(number for level, number in pixels.items() if 8 * level > bright)
     # Noise spreads over many levels. A third class piles up on one.
     middle = max((number for level, number in pixels.items() if bright < 8 * level < 7 * bright), default=0)
-    is_flat = middle < (0.25 if part.kind == Kind.SOFT else 0.08) * lit
+    is_flat = middle < (0.25 if part.kind == MaskKind.SOFT else 0.08) * lit
     # A file of 0 and 1 among files of 0 and 255 would lose its foreground.
     faint = any(
         0 < max(key.rgb[1] for key in held) <= 3 for group in part.groups for held in group.value_sets() if held
@@ -46,7 +46,7 @@ def two_levels(part: MaskKind) -> tuple[float, float] | None:
     return (0, bright) if is_flat and not faint and bright > 8 else None
 
 
-def explains(colors: Collection[Color], part: MaskKind) -> bool:
+def explains(colors: Collection[Color], part: MaskSet) -> bool:
     """Whether nearly all pixels lie close to one of these colours, and no other colour is common."""
     if len(colors) < 2:
         return False

@@ -10,7 +10,7 @@ from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.labels.mapping import LabelMap, Stored
 from mmseg_guard.labels.predict import MaskState, predict
-from mmseg_guard.relabel.view import View
+from mmseg_guard.relabel.dataset import DatasetMasks
 
 _LONGEST_COLOR_TABLE = 32
 # Soft edges give each file a set of values of its own.
@@ -38,7 +38,7 @@ def _predicted(group: MaskGroup, keys: Sequence[Stored], path: LabelPath) -> tup
     return predicted.labels if predicted.state == MaskState.LABELS else None
 
 
-def _gives(view: View, label_map: LabelMap, op: LabelOp) -> bool:
+def _gives(view: DatasetMasks, label_map: LabelMap, op: LabelOp) -> bool:
     path = LabelPath(view.loader.decoder, (*view.loader.ops, *([op] if op.arguments else [])))
     return all(
         _predicted(group, keys, path) == tuple(label_map.labels_of(keys, False) or ())
@@ -54,7 +54,7 @@ def _can_take_a_step(group: MaskGroup) -> bool:
     return loads and keeps_values and not storage.lossy and storage.pages == 1
 
 
-def _candidates(views: Sequence[View], maps: Mapping[str, LabelMap]) -> Iterator[LabelOp]:
+def _candidates(views: Sequence[DatasetMasks], maps: Mapping[str, LabelMap]) -> Iterator[LabelOp]:
     yield NO_CHANGE
     numbers: dict[int, int] = {}
     colors: dict[tuple[float, ...], int] = {}
@@ -76,12 +76,12 @@ def _candidates(views: Sequence[View], maps: Mapping[str, LabelMap]) -> Iterator
         yield LabelOp(OpKind.RECOLOR, tuple(sorted(colors.items(), key=lambda item: item[::-1])), 'RemapLabels')
 
 
-def steps_for(views: Sequence[View], maps: Mapping[str, LabelMap]) -> dict[View, LabelOp | None]:
+def steps_for(views: Sequence[DatasetMasks], maps: Mapping[str, LabelMap]) -> dict[DatasetMasks, LabelOp | None]:
     """The one step that each dataset needs after its loader. None where only new masks will do.
 
     Datasets share a step where they can, though one of them may lack some of the values.
     """
-    steps: dict[View, LabelOp | None] = dict.fromkeys(views)
+    steps: dict[DatasetMasks, LabelOp | None] = dict.fromkeys(views)
     able = [view for view in views if all(map(_can_take_a_step, view.groups))]
     shared = list(_candidates(able, maps))
     for view in able:

@@ -13,8 +13,8 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.groups import StoredValues
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.labels.mapping import Stored
-from mmseg_guard.relabel.view import Fork
-from mmseg_guard.rules.strays import starts_with_background
+from mmseg_guard.relabel.dataset import SuggestedAnswer
+from mmseg_guard.relabel.names import starts_with_background
 
 # In a JPEG of small ids, a value with less than this share of the other non-zero pixels is noise.
 _NOISE = 0.2
@@ -94,15 +94,15 @@ def dropped_class(run: MeasuredRun) -> tuple[Zeros, bool] | None:
     return zeros, starts_with_background(contract.class_names) or zeros.highest == 0 or contract.num_classes == 2
 
 
-def zero_forks(run: MeasuredRun) -> list[Fork]:
+def zero_forks(run: MeasuredRun) -> list[SuggestedAnswer]:
     """The settings of the flag that may be meant, the likeliest first. Empty where it is not in doubt."""
     dispute, dropped = disagreement(run.spec), dropped_class(run)
     if not (dispute and dispute.certain) and not dropped:
         return []
     zeros, contract = zeros_of(run), run.spec.contract(run.spec.datasets[0])
     share = f' ({percent(zeros.share)} of the pixels)' if zeros else ''
-    keep = Fork(f'0{share} is a class', Answers(reduce_zero=False))
-    drop = Fork(f'0{share} means "unlabelled", and the classes start at 1', Answers(reduce_zero=True))
+    keep = SuggestedAnswer(f'0{share} is a class', Answers(reduce_zero=False))
+    drop = SuggestedAnswer(f'0{share} means "unlabelled", and the classes start at 1', Answers(reduce_zero=True))
     if zeros and zeros.share and zeros.highest < contract.num_classes:
         is_a_class = starts_with_background(contract.class_names) or contract.num_classes == 2 or not zeros.highest
         return [keep] if is_a_class else [keep, drop]

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from mmseg_guard.fix import run as repair_run
-from mmseg_guard.relabel.levels import RAW_IDS
+from mmseg_guard.relabel.guesses import RAW_IDS
 from tests.data.test_formats import GEO_TAG, encoded, tiff
 from tests.harness.folders import blobs, command, hashes, photo, png, save, save_all, scan, stripes, with_palette
 from tests.harness.support import run

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from mmseg_guard.rules.strays import voc_color
+from mmseg_guard.relabel.guesses import voc_color
 from tests.harness.project import FILES, MAJOR, SIDE, TRAIN
 
 VOID = 255

@@ -26,8 +26,8 @@ from mmseg_guard.fix.color_table import read_color_table
 from mmseg_guard.fix.config_target import SettingsTarget
 from mmseg_guard.fix.plan import class_names
 from mmseg_guard.openmmlab import config
-from mmseg_guard.relabel.meaning import read_meaning
-from mmseg_guard.relabel.view import Grade
+from mmseg_guard.relabel.dataset import Grade
+from mmseg_guard.relabel.planner import read_meaning
 from tests.harness.encodings import make_case
 from tests.harness.folders import command
 from tests.harness.loaded import wrong_share

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmseg_guard.relabel.levels import RAW_IDS
+from mmseg_guard.relabel.guesses import RAW_IDS
 from tests.harness.folders import LFS_POINTER, blobs, names, photo, save, save_all, scan, stripes, with_palette
 from tests.harness.support import codes
 

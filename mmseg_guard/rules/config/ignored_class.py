@@ -27,18 +27,17 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import percent, values_text
-from mmseg_guard.core.answers import folded
 from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.edits import Fix, SetValue
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.run_stats import MeasuredRun
-from mmseg_guard.relabel.view import OUR_STEPS
+from mmseg_guard.relabel.dataset import OUR_STEPS
+from mmseg_guard.relabel.names import may_be_ignored
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.ignoring import ignore_settings
 from mmseg_guard.rules.shared.masks import class_text
 from mmseg_guard.rules.shared.remedies import help_of
-from mmseg_guard.rules.strays import VOID_NAMES
 
 CODE = 'ignored-class'
 _ONE_CLASS = 'no crash; the model predicts the one class everywhere, and its scores mean nothing'
@@ -54,7 +53,7 @@ def find_class_as_ignore_value(run: MeasuredRun) -> Iterator[Finding]:
     if ignore is None or not 0 <= ignore < min(255, contract.num_classes):
         return
     one_left = contract.num_classes == 2
-    if not one_left and (ignore >= len(names) or folded(names[ignore]) in VOID_NAMES):
+    if not one_left and (ignore >= len(names) or may_be_ignored(names[ignore])):
         return
     pixels = run.labels(TRAIN)
     if not one_left and pixels and not pixels[ignore] and all(stats.complete for stats in run.stats):

@@ -27,7 +27,7 @@ from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.data.run_stats import MeasuredRun
-from mmseg_guard.relabel.view import OUR_STEPS
+from mmseg_guard.relabel.dataset import OUR_STEPS
 from mmseg_guard.rules.catalog import Needs, check
 
 CODE = 'unused-variable'

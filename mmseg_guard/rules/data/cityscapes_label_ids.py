@@ -25,7 +25,7 @@ from mmseg_guard.core.edits import RELABEL
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.run_stats import MaskPool
-from mmseg_guard.relabel.levels import are_raw_cityscapes_ids
+from mmseg_guard.relabel.guesses import are_raw_cityscapes_ids
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.masks import CRASH, about_masks, datasets_of, expected_text, illegal_labels
 

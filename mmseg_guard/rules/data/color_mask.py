@@ -35,8 +35,8 @@ from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.labels.ops import is_grey
 from mmseg_guard.labels.predict import MaskState
-from mmseg_guard.relabel.attempt import LONGEST_TABLE
-from mmseg_guard.relabel.parts import has_bands
+from mmseg_guard.relabel.mapping import LONGEST_TABLE
+from mmseg_guard.relabel.mask_sets import has_bands
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.masks import about_masks, datasets_of, expected_text, refusals
 from mmseg_guard.rules.shared.remedies import help_of

@@ -26,7 +26,7 @@ from mmseg_guard.common.wording import listing, value_text
 from mmseg_guard.core.edits import RELABEL
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool
-from mmseg_guard.relabel.view import VOID_LEVELS
+from mmseg_guard.relabel.dataset import VOID_LEVELS
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.masks import about_masks, expected_text
 

@@ -35,7 +35,7 @@ from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.relabel.colors import moved_colors, palettes_of
-from mmseg_guard.relabel.view import views_of
+from mmseg_guard.relabel.dataset import datasets_of
 from mmseg_guard.rules.catalog import Needs, check
 
 CODE = 'palette-mismatch'
@@ -88,7 +88,7 @@ def find_disagreeing_palettes(run: MeasuredRun) -> Iterator[Finding]:
 
 
 def _against_the_config(run: MeasuredRun) -> Iterator[Finding]:
-    for view in views_of(run, Answers()):
+    for view in datasets_of(run, Answers()):
         groups = [group for group in view.groups if group.palettes and view.is_valid(group)]
         labels = {key: group.label_of[key.value] for group in groups for key in group.tallies() if key.value != 255}
         palette = view.palette

@@ -11,10 +11,10 @@ from mmseg_guard.core.edits import Fix, Relabel, SetValue
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.pipeline import LabelOp, OpKind, Role
 from mmseg_guard.core.run import RunSpec
-from mmseg_guard.relabel.attempt import Attempt
-from mmseg_guard.relabel.meaning import Meaning, changes_labels
+from mmseg_guard.relabel.dataset import CORRECTIONS, DatasetMasks, Grade
+from mmseg_guard.relabel.mapping import ValueMapping
+from mmseg_guard.relabel.planner import Meaning, changes_labels
 from mmseg_guard.relabel.steps import NO_CHANGE, step_config, steps_for
-from mmseg_guard.relabel.view import CORRECTIONS, Grade, View
 from mmseg_guard.relabel.zero import flags_of
 from mmseg_guard.rules.shared.custom_imports import import_advice
 from mmseg_guard.rules.shared.remedies import settings_text, step_text
@@ -24,11 +24,11 @@ _BY_HAND = 'save the masks with one class id per pixel, counted from 0, and the 
 _ANY_CONFIG = 'mmseg-guard fix CONFIG --out fixed'
 
 
-def changed_views(reading: Attempt) -> list[View]:
+def changed_views(reading: ValueMapping) -> list[DatasetMasks]:
     return [view for view in reading.views if changes_labels(view, reading.maps.get(view.dataset.key))]
 
 
-def summary_of(reading: Attempt) -> str:
+def summary_of(reading: ValueMapping) -> str:
     """What a reading does, as in "read 255 as class 1"."""
     phrases = [] if reading.settings.reduce_zero is None else [f'set reduce_zero_label={reading.settings.reduce_zero}']
     changed = changed_views(reading)
@@ -48,7 +48,7 @@ def summary_of(reading: Attempt) -> str:
     return ', and '.join(phrases) or 'keep the labels as they are'
 
 
-def _by_hand(spec: RunSpec, reading: Attempt, settings: Answers) -> Iterator[str]:
+def _by_hand(spec: RunSpec, reading: ValueMapping, settings: Answers) -> Iterator[str]:
     """The edits of the config that give this reading. Nothing, where a dataset needs new masks."""
     steps = steps_for(changed_views(reading), reading.maps)
     if None in steps.values():
@@ -58,7 +58,7 @@ def _by_hand(spec: RunSpec, reading: Attempt, settings: Answers) -> Iterator[str
     if settings.reduce_zero is not None and spec.framework.has_config:
         flags = flags_of(spec.datasets)
         yield settings_text(SetValue(key, settings.reduce_zero) for key in flags if flags[key] != settings.reduce_zero)
-    needing: dict[LabelOp, list[View]] = {}
+    needing: dict[LabelOp, list[DatasetMasks]] = {}
     for view, op in steps.items():
         if op and op != NO_CHANGE:
             needing.setdefault(op, []).append(view)

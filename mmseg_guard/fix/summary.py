@@ -63,7 +63,7 @@ def _last_words(outcome: Outcome, dry_run: bool, train_flags: Sequence[str]) -> 
     return f'{text}; {outcome.masks} lacks any mask that could not be read or converted' if outcome.masks else text
 
 
-def story(outcome: Outcome, request: FixOptions, command: str, train_flags: Sequence[str] = ()) -> str:
+def summary_text(outcome: Outcome, request: FixOptions, command: str, train_flags: Sequence[str] = ()) -> str:
     """``command`` is the user's own, without --unsafe and --dry-run."""
     report = outcome.report
     blocks = [] if outcome.refusal else ['\n'.join(_done(outcome, request.dry_run))]

@@ -14,7 +14,7 @@ from mmseg_guard.core.pipeline import LabelOp, LabelPath, OpKind
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.labels.predict import MaskState, apply_op
-from mmseg_guard.rules.strays import starts_with_background
+from mmseg_guard.relabel.names import starts_with_background
 
 # The values that the loader's cast to 8 bits turns into 255.
 VOID_LEVELS = (255, -1, 2**16 - 1, 2**32 - 1)
@@ -33,7 +33,7 @@ class Grade(enum.IntEnum):
     GUESS = 2
 
 
-class Option(NamedTuple):
+class Interpretation(NamedTuple):
     """One way to read some values."""
 
     # What it takes them to mean, and what speaks for that. It follows "if".
@@ -45,7 +45,7 @@ class Option(NamedTuple):
     settings: Answers = Answers()
 
 
-class Fork(NamedTuple):
+class SuggestedAnswer(NamedTuple):
     """An answer that the user could give."""
 
     evidence: str
@@ -53,7 +53,7 @@ class Fork(NamedTuple):
 
 
 @dataclass(eq=False)
-class View:
+class DatasetMasks:
     """The masks behind one config key, under the settings that are being tried."""
 
     dataset: DatasetSpec
@@ -146,9 +146,9 @@ def names_for(names: Sequence[str], count: int, answers: Answers) -> list[str]:
     return listed + [f'class_{index}' for index in range(len(listed), count)]
 
 
-def views_of(run: MeasuredRun, answers: Answers) -> list[View]:
+def datasets_of(run: MeasuredRun, answers: Answers) -> list[DatasetMasks]:
     """``answers`` may hold settings that the run does not have yet."""
-    views: dict[str, View] = {}
+    views: dict[str, DatasetMasks] = {}
     for stats in run.stats:
         dataset, contract = stats.dataset, stats.contract
         if stats.groups and dataset.key not in views:
@@ -157,7 +157,7 @@ def views_of(run: MeasuredRun, answers: Answers) -> list[View]:
                 others = [op for op in ops if op.operation != OpKind.REDUCE]
                 ops = [LabelOp(OpKind.REDUCE), *others] if answers.reduce_zero else others
             count, names = answers.num_classes or contract.num_classes, contract.class_names
-            views[dataset.key] = View(
+            views[dataset.key] = DatasetMasks(
                 dataset,
                 max(2, count),
                 names_for(names, count, answers) if names and count != contract.num_classes else names,

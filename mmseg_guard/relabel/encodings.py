@@ -10,20 +10,20 @@ from mmseg_guard.common.wording import count, percent, values_text
 from mmseg_guard.core.answers import IGNORE, Answer, Answers
 from mmseg_guard.data.groups import MaskGroup, Tally
 from mmseg_guard.labels.mapping import Stored
+from mmseg_guard.relabel.dataset import VOID_LEVELS, Grade, Interpretation, SuggestedAnswer
 from mmseg_guard.relabel.levels import Levels, level_options
-from mmseg_guard.relabel.parts import Kind, MaskKind
-from mmseg_guard.relabel.view import VOID_LEVELS, Fork, Grade, Option
+from mmseg_guard.relabel.mask_sets import MaskKind, MaskSet
 from mmseg_guard.relabel.white import White, holders, judge_white
 
 _WHITES = (255, 2**16 - 1)
 
 
 @dataclass(eq=False)
-class Family:
+class Encoding:
     """Parts that store their labels in one code."""
 
-    parts: list[MaskKind]
-    options: list[Option] = field(default_factory=list)
+    parts: list[MaskSet]
+    options: list[Interpretation] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.view = self.parts[0].view
@@ -41,12 +41,12 @@ class Family:
         self.strays = [level for level in self.levels.strays if level not in self.known]
 
     @property
-    def chosen(self) -> Option | None:
+    def chosen(self) -> Interpretation | None:
         """The one reading that the evidence leaves."""
         strong = [option for option in self.options if option.grade != Grade.GUESS]
         return strong[0] if strong and all(option.labels == strong[0].labels for option in strong) else None
 
-    def shares_code_with(self, other: Family) -> bool:
+    def shares_code_with(self, other: Encoding) -> bool:
         ours, theirs = self.view, other.view
         return (ours.loaded, ours.slots, ours.behind_custom_code) == (
             theirs.loaded,
@@ -55,31 +55,33 @@ class Family:
         )
 
 
-def _numbered(part: MaskKind, by_key: Mapping[Stored, Any]) -> Iterator[tuple[Any, Any]]:
+def _numbered(part: MaskSet, by_key: Mapping[Stored, Any]) -> Iterator[tuple[Any, Any]]:
     transparent = part.transparent
     return ((key, item) for key, item in by_key.items() if key.number is not None and key not in transparent)
 
 
-def _as_it_is(family: Family, evidence: str = '', grade: Grade = Grade.SURE) -> Option:
+def _as_it_is(family: Encoding, evidence: str = '', grade: Grade = Grade.SURE) -> Interpretation:
     """Valid ids stay. NaN, negative numbers and a 255 that the model does not ignore are taken as unlabelled."""
     view, found = family.view, {level: family.view.label(level) for level in family.levels.tallies}
     void = [level for level, label in found.items() if label is None and level not in family.known]
     if void:
         evidence, grade = f'{family.levels.about(void)} means "unlabelled"', max(grade, Grade.INFERRED)
-    return Option(evidence, grade, {level: view.ignore if label is None else label for level, label in found.items()})
+    return Interpretation(
+        evidence, grade, {level: view.ignore if label is None else label for level, label in found.items()}
+    )
 
 
-def _whites(family: Family) -> list[float]:
+def _whites(family: Encoding) -> list[float]:
     """The values that show as white."""
     few_bits = [
-        2**group.storage.bits - 1 for part in family.parts if part.kind == Kind.FEW_BITS for group in part.groups
+        2**group.storage.bits - 1 for part in family.parts if part.kind == MaskKind.FEW_BITS for group in part.groups
     ]
     if family.view.slots != 2 or family.view.has_subset:
         return []
     return [level for level in family.levels.tallies if level in (*_WHITES, *few_bits) and level not in family.known]
 
 
-def _white_options(family: Family, option: Option, everyone: Sequence[MaskKind]) -> list[Option]:
+def _white_options(family: Encoding, option: Interpretation, everyone: Sequence[MaskSet]) -> list[Interpretation]:
     """``option`` takes white as unlabelled. With two classes, it may be the foreground."""
     whites, levels, view = _whites(family), family.levels, family.view
     if not whites or any(option.labels.get(level) != view.ignore for level in whites):
@@ -88,14 +90,16 @@ def _white_options(family: Family, option: Option, everyone: Sequence[MaskKind])
     def number_of(_: MaskGroup, key: Stored) -> float | None:
         return 255 if key.number in whites else 1 if option.labels.get(key.number or 0) == 1 else None
 
-    def groups(parts: Sequence[MaskKind]) -> list[MaskGroup]:
+    def groups(parts: Sequence[MaskSet]) -> list[MaskGroup]:
         return [group for part in parts if not part.is_noisy for group in part.groups]
 
     own = holders(groups(family.parts), number_of)
     is_noisy = all(part.is_noisy for part in family.parts)
     verdict = White.FOREGROUND if is_noisy else judge_white(own, holders(groups(everyone), number_of))
     # Where JPEG or RGB masks draw the foreground in white, a white corner does not prove a border.
-    pictures = [part for part in everyone if part not in family.parts and (part.is_noisy or part.kind == Kind.CHANNELS)]
+    pictures = [
+        part for part in everyone if part not in family.parts and (part.is_noisy or part.kind == MaskKind.CHANNELS)
+    ]
     if verdict == White.BORDER and any(key.number == 255 for part in pictures for key in part.tallies):
         verdict = White.UNCLEAR
     if verdict in (White.VOID, White.BORDER):
@@ -108,23 +112,26 @@ def _white_options(family: Family, option: Option, everyone: Sequence[MaskKind])
     rest = f', and {option.evidence}' if option.evidence else ''
     # Beside another fault, or as the only value, white proves less.
     grade = max(grades[verdict], option.grade, Grade.GUESS if family.strays else Grade.SURE)
-    foreground = Option(evidence + rest, grade, labels)
+    foreground = Interpretation(evidence + rest, grade, labels)
     if any(len({key.number for key in group.tallies()} & set(whites)) > 1 for group in groups(family.parts)):
         # Files of one depth have one white, so the other value means something else.
         low, high = min(whites), max(whites)
         apart = f'{values_text([low])} is the foreground, and {levels.about([high])} means "unlabelled"{rest}'
-        return [Option(apart, Grade.GUESS, {**labels, high: view.ignore}), foreground._replace(grade=Grade.GUESS)]
+        return [
+            Interpretation(apart, Grade.GUESS, {**labels, high: view.ignore}),
+            foreground._replace(grade=Grade.GUESS),
+        ]
     if verdict == White.FOREGROUND and view.has_background and levels.share(whites) > 0.8 and 0 in levels.ids:
         inverse = f'{white} is the background (it covers {percent(levels.share(whites))} of the pixels){rest}'
         swapped = {**option.labels, 0: 1, **dict.fromkeys(whites, 0)}
-        return [Option(inverse, Grade.GUESS, swapped), foreground._replace(grade=Grade.GUESS)]
-    void = Option(f'{white} means "unlabelled"{rest}', Grade.GUESS, option.labels)
+        return [Interpretation(inverse, Grade.GUESS, swapped), foreground._replace(grade=Grade.GUESS)]
+    void = Interpretation(f'{white} means "unlabelled"{rest}', Grade.GUESS, option.labels)
     if verdict == White.FOREGROUND:
         return [foreground]
     return [void, foreground] if verdict == White.UNCLEAR else [foreground, void]
 
 
-def _against_palette(family: Family, everyone: Sequence[MaskKind]) -> list[Option]:
+def _against_palette(family: Encoding, everyone: Sequence[MaskSet]) -> list[Interpretation]:
     """The values alone never outrank a palette that lists them as greys."""
     view, chosen, held = family.view, family.chosen, {key.number for part in everyone for key in part.tallies}
     listed = {color[0]: label for color, label in view.palette.items() if len(set(color)) == 1 and color[0] in held}
@@ -139,11 +146,14 @@ def _against_palette(family: Family, everyone: Sequence[MaskKind]) -> list[Optio
     rest = [level for level in labels if level not in listed and level not in family.known]
     evidence = "the dataset's palette gives the classes"
     evidence += f', and {family.levels.about(rest)} means "unlabelled"' if rest else ''
-    return [option._replace(grade=Grade.GUESS) for option in (Option(evidence, Grade.GUESS, labels), *family.options)]
+    return [
+        option._replace(grade=Grade.GUESS)
+        for option in (Interpretation(evidence, Grade.GUESS, labels), *family.options)
+    ]
 
 
-def _judged(parts: list[MaskKind], everyone: Sequence[MaskKind], answers: Answers) -> Family:
-    family = Family(parts)
+def _judged(parts: list[MaskSet], everyone: Sequence[MaskSet], answers: Answers) -> Encoding:
+    family = Encoding(parts)
     only_white = set(family.strays) <= set(_whites(family))
     options = [_as_it_is(family)] if only_white else level_options(family.levels, answers)
     if only_white:
@@ -171,12 +181,12 @@ def _judged(parts: list[MaskKind], everyone: Sequence[MaskKind], answers: Answer
     return family
 
 
-def _is_changed(family: Family) -> bool:
+def _is_changed(family: Encoding) -> bool:
     chosen = family.chosen
     return not chosen or any(label != family.view.label(level) for level, label in chosen.labels.items())
 
 
-def _joins(small: Family, large: Family) -> bool:
+def _joins(small: Encoding, large: Encoding) -> bool:
     """Whether two families that both need a reading need the same one."""
     own, theirs = set(small.levels.tallies), set(large.levels.tallies)
     if not small.shares_code_with(large) or not large.strays:
@@ -188,7 +198,7 @@ def _joins(small: Family, large: Family) -> bool:
     return own - {255} <= theirs or bool(unsettled)
 
 
-def _contested(valid: Family, others: Sequence[Family]) -> list[Option]:
+def _contested(valid: Encoding, others: Sequence[Encoding]) -> list[Interpretation]:
     """Valid ids may still be in the code of another split, if they are a part of it: 1 and 2, beside 1, 2 and 3."""
     view, levels, plain = valid.view, valid.levels, valid.options[0]
     if len(levels.ids) >= view.slots:
@@ -201,17 +211,17 @@ def _contested(valid: Family, others: Sequence[Family]) -> list[Option]:
         if any(labels[level] != plain.labels[level] and level not in valid.known for level in labels):
             own, theirs = (f'the {family.view.dataset.split} masks' for family in (valid, other))
             if len(set(plain.labels.values()) - {view.ignore}) < 2 and len(other.levels.ids) > 0:
-                return [Option(chosen.evidence, max(chosen.grade, Grade.INFERRED), labels)]
+                return [Interpretation(chosen.evidence, max(chosen.grade, Grade.INFERRED), labels)]
             return [
-                Option(f'{own} are stored like {theirs}', Grade.GUESS, labels),
-                Option(f'{own} hold the right ids already', Grade.GUESS, plain.labels),
+                Interpretation(f'{own} are stored like {theirs}', Grade.GUESS, labels),
+                Interpretation(f'{own} hold the right ids already', Grade.GUESS, plain.labels),
             ]
     return valid.options
 
 
-def families_of(parts: Sequence[MaskKind], everyone: Sequence[MaskKind], answers: Answers) -> list[Family]:
+def families_of(parts: Sequence[MaskSet], everyone: Sequence[MaskSet], answers: Answers) -> list[Encoding]:
     alone = sorted((_judged([part], everyone, answers) for part in parts), key=lambda one: -len(one.levels.tallies))
-    changed: list[Family] = []
+    changed: list[Encoding] = []
     for family in filter(_is_changed, alone):
         same = [other for other in changed if other.view.files == family.view.files and other.options == family.options]
         host = next(iter(same), None) or next((other for other in changed if _joins(family, other)), None)
@@ -228,7 +238,7 @@ def families_of(parts: Sequence[MaskKind], everyone: Sequence[MaskKind], answers
     return changed + valid
 
 
-def _scopes(family: Family, everyone: Sequence[MaskKind], levels: Sequence[float]) -> list[str]:
+def _scopes(family: Encoding, everyone: Sequence[MaskSet], levels: Sequence[float]) -> list[str]:
     """Answers are for all datasets, unless another one holds the same values with another meaning."""
     inside = {part.view.files: part.view for part in reversed(family.parts)}
     outside = [part for part in everyone if part.view.files not in inside]
@@ -240,7 +250,7 @@ def _scopes(family: Family, everyone: Sequence[MaskKind], levels: Sequence[float
     )
 
 
-def forks_of(family: Family, everyone: Sequence[MaskKind]) -> list[Fork]:
+def forks_of(family: Encoding, everyone: Sequence[MaskSet]) -> list[SuggestedAnswer]:
     """Each option as the answers that choose it."""
     view, forks = family.view, []
     for option in family.options:
@@ -260,5 +270,5 @@ def forks_of(family: Family, everyone: Sequence[MaskKind]) -> list[Fork]:
             for level in spelt
         )
         if values or option.settings:
-            forks.append(Fork(option.evidence, option.settings.then(Answers(values))))
+            forks.append(SuggestedAnswer(option.evidence, option.settings.then(Answers(values))))
     return forks

@@ -13,10 +13,10 @@ from mmseg_guard.data.groups import MaskGroup, StoredValues, Tally
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.labels.predict import MaskState
-from mmseg_guard.relabel.view import View
+from mmseg_guard.relabel.dataset import DatasetMasks
 
 
-class Kind(enum.Enum):
+class MaskKind(enum.Enum):
     NUMBERS = enum.auto()
     # 2- and 4-bit grey, whose white is not 255.
     FEW_BITS = enum.auto()
@@ -29,9 +29,9 @@ class Kind(enum.Enum):
 
 
 @dataclass(eq=False)
-class MaskKind:
-    view: View
-    kind: Kind
+class MaskSet:
+    view: DatasetMasks
+    kind: MaskKind
     groups: list[MaskGroup]
     # The labels that are settled so far.
     labels: dict[Stored, int] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class MaskKind:
     def __post_init__(self) -> None:
         self.stored = StoredValues.of(self.groups)
         self.tallies = {**{Stored(value): Tally(n) for value, n in self.stored.lossy.items()}, **self.stored.values}
-        self.is_noisy = self.kind in (Kind.LOSSY, Kind.SOFT)
+        self.is_noisy = self.kind in (MaskKind.LOSSY, MaskKind.SOFT)
 
     @property
     def open_keys(self) -> list[Stored]:
@@ -58,7 +58,9 @@ class MaskKind:
     def transparent(self) -> list[Stored]:
         """Where all pixels have one alpha, it says nothing."""
         alphas = {key.alpha for key in self.tallies if key.alpha is not None}
-        return [key for key in self.tallies if key.alpha == 0] if self.kind != Kind.BANDS and len(alphas) > 1 else []
+        return (
+            [key for key in self.tallies if key.alpha == 0] if self.kind != MaskKind.BANDS and len(alphas) > 1 else []
+        )
 
     def state(self, labels: Mapping[Stored, int]) -> None:
         for key, label in labels.items():
@@ -82,7 +84,7 @@ def share_between(groups: Iterable[MaskGroup], values: Iterable[object]) -> floa
     )
 
 
-def _is_soft(group: MaskGroup, view: View) -> bool:
+def _is_soft(group: MaskGroup, view: DatasetMasks) -> bool:
     numbers = [Stored(value).number for value in group.pixels]
     if view.num_classes != 2 or None in numbers or group.palettes:
         return False
@@ -92,27 +94,29 @@ def _is_soft(group: MaskGroup, view: View) -> bool:
     return len(odd) > 16 or (len(odd) >= 3 and share_between([group], odd) > 0.3)
 
 
-def _kind(group: MaskGroup, view: View) -> Kind:
+def _kind(group: MaskGroup, view: DatasetMasks) -> MaskKind:
     storage = group.storage
     if storage.lossy:
-        return Kind.LOSSY
+        return MaskKind.LOSSY
     if has_bands(group):
-        return Kind.BANDS
+        return MaskKind.BANDS
     if _is_soft(group, view):
-        return Kind.SOFT
+        return MaskKind.SOFT
     if group.palettes:
-        return Kind.PALETTE
-    return Kind.CHANNELS if storage.channels > 1 else Kind.FEW_BITS if storage.bits in (2, 4) else Kind.NUMBERS
+        return MaskKind.PALETTE
+    return (
+        MaskKind.CHANNELS if storage.channels > 1 else MaskKind.FEW_BITS if storage.bits in (2, 4) else MaskKind.NUMBERS
+    )
 
 
-def parts_of(view: View) -> list[MaskKind]:
-    kinds: dict[Kind, list[MaskGroup]] = {}
+def parts_of(view: DatasetMasks) -> list[MaskSet]:
+    kinds: dict[MaskKind, list[MaskGroup]] = {}
     for group in view.groups:
         kinds.setdefault(_kind(group, view), []).append(group)
-    return [MaskKind(view, kind, groups) for kind, groups in kinds.items()]
+    return [MaskSet(view, kind, groups) for kind, groups in kinds.items()]
 
 
-def label_for(target: int | str, view: View, source: str) -> int:
+def label_for(target: int | str, view: DatasetMasks, source: str) -> int:
     """Raises ``CannotRun``. ``source`` says where the user wrote ``target``."""
     label = position_of(target, view.names) if isinstance(target, str) else target
     if label is None and target == IGNORE:
@@ -128,23 +132,23 @@ def label_for(target: int | str, view: View, source: str) -> int:
     )
 
 
-def _applies(answer: Answer, view: View, views: Sequence[View]) -> bool:
+def _applies(answer: Answer, view: DatasetMasks, views: Sequence[DatasetMasks]) -> bool:
     named = [other for other in views if answer.scope in (other.dataset.split, other.dataset.key)]
     return not answer.scope or any(other.files == view.files for other in named)
 
 
-def answers_for(view: View, views: Sequence[View], answers: Answers) -> list[Answer]:
+def answers_for(view: DatasetMasks, views: Sequence[DatasetMasks], answers: Answers) -> list[Answer]:
     """Those that outrank the others come first: for one split, for one exact value, and given later."""
     own = [answer for answer in reversed(answers.values) if _applies(answer, view, views)]
     return sorted(own, key=lambda answer: (not answer.scope, answer.value != TRANSPARENT))
 
 
-def _named_keys(answer: Answer, part: MaskKind) -> list[Stored]:
+def _named_keys(answer: Answer, part: MaskSet) -> list[Stored]:
     transparent, value = part.transparent, answer.value
     if value == TRANSPARENT:
         return transparent
     # A grey level is a colour too, but the ids of one split are not the greys of another.
-    by_color = part.kind in (Kind.CHANNELS, Kind.PALETTE) or part.is_noisy
+    by_color = part.kind in (MaskKind.CHANNELS, MaskKind.PALETTE) or part.is_noisy
     keys = [
         key
         for key in part.tallies
@@ -156,7 +160,7 @@ def _named_keys(answer: Answer, part: MaskKind) -> list[Stored]:
     return [key for key in keys if key not in transparent or key.value == value] or keys
 
 
-def _state_values(parts: Sequence[MaskKind], answers: Answers) -> None:
+def _state_values(parts: Sequence[MaskSet], answers: Answers) -> None:
     views, used = list(dict.fromkeys(part.view for part in parts)), set()
     for part in parts:
         for answer in answers_for(part.view, views, answers):
@@ -174,16 +178,16 @@ def _state_values(parts: Sequence[MaskKind], answers: Answers) -> None:
             raise CannotRun(f'--map: no mask holds {name}. They hold {values_text(held, 12)}')
 
 
-def table_for(view: View, answers: Answers) -> dict[tuple[float, ...], int]:
+def table_for(view: DatasetMasks, answers: Answers) -> dict[tuple[float, ...], int]:
     return {color: label_for(target, view, 'the colour table') for color, target in answers.table}
 
 
-def _state_table(part: MaskKind, table: Mapping[tuple[float, ...], int]) -> bool:
+def _state_table(part: MaskSet, table: Mapping[tuple[float, ...], int]) -> bool:
     """Whether the table speaks of these masks. Masks of ids may show a listed colour by chance, most often black."""
     keys = [key for key in part.tallies if key not in part.transparent]
     listed = {key: table[key.rgb] for key in keys if key.rgb in table}
     unlisted = [key for key in keys if key not in listed and key not in part.labels]
-    if part.kind in (Kind.NUMBERS, Kind.FEW_BITS):
+    if part.kind in (MaskKind.NUMBERS, MaskKind.FEW_BITS):
         fits = len(listed) > 1 and all(key.value == 255 or key in part.stored.no_data for key in unlisted)
     else:
         fits = any(any(key.rgb) for key in listed) or bool(listed and not unlisted)
@@ -193,7 +197,7 @@ def _state_table(part: MaskKind, table: Mapping[tuple[float, ...], int]) -> bool
     return fits
 
 
-def _by_own_steps(part: MaskKind) -> Iterator[tuple[Stored, int]]:
+def _by_own_steps(part: MaskSet) -> Iterator[tuple[Stored, int]]:
     """What the config's own BinarizeMask or RemapLabels says."""
     view = part.view
     colors = {color: label for op in view.guard_ops if op.operation == OpKind.RECOLOR for color, label in op.arguments}
@@ -205,7 +209,7 @@ def _by_own_steps(part: MaskKind) -> Iterator[tuple[Stored, int]]:
                 yield key, label
 
 
-def state_answers(parts: Sequence[MaskKind], answers: Answers) -> None:
+def state_answers(parts: Sequence[MaskSet], answers: Answers) -> None:
     """Give the values the labels that the user chose. Raises ``CannotRun`` for an answer that cannot be used."""
     _state_values(parts, answers)
     used = [part.is_noisy or _state_table(part, table_for(part.view, answers)) for part in parts if answers.table]

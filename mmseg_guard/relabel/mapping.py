@@ -18,22 +18,22 @@ from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.labels import ops
 from mmseg_guard.labels.mapping import LabelMap, Stored
 from mmseg_guard.relabel import colors, noise
-from mmseg_guard.relabel.numbers import families_of, forks_of
-from mmseg_guard.relabel.parts import Kind, MaskKind, answers_for, label_for, parts_of, state_answers, table_for
-from mmseg_guard.relabel.view import Fork, Grade, View, views_of
+from mmseg_guard.relabel.dataset import DatasetMasks, Grade, SuggestedAnswer, datasets_of
+from mmseg_guard.relabel.encodings import families_of, forks_of
+from mmseg_guard.relabel.mask_sets import MaskKind, MaskSet, answers_for, label_for, parts_of, state_answers, table_for
 
 LONGEST_TABLE = 256
 
 
 @dataclass
-class Attempt:
-    views: list[View]
-    parts: list[MaskKind]
+class ValueMapping:
+    views: list[DatasetMasks]
+    parts: list[MaskSet]
     grade: Grade = Grade.SURE
     # What was inferred, in words.
     evidence: list[str] = field(default_factory=list)
     # The first open question, as the answers that it can have.
-    forks: list[Fork] = field(default_factory=list)
+    forks: list[SuggestedAnswer] = field(default_factory=list)
     colors_to_ask: list[tuple[float, ...]] = field(default_factory=list)
     # Why there is no result.
     obstacle: str = ''
@@ -47,12 +47,12 @@ class Attempt:
         if evidence and evidence not in self.evidence:
             self.evidence.append(evidence)
 
-    def ask(self, obstacle: str, forks: Sequence[Fork] = ()) -> None:
+    def ask(self, obstacle: str, forks: Sequence[SuggestedAnswer] = ()) -> None:
         if not self.obstacle:
             self.obstacle, self.forks = obstacle, list(forks)
 
 
-def _anchors_stated(part: MaskKind, attempt: Attempt, answers: Answers) -> dict[Stored, int]:
+def _anchors_stated(part: MaskSet, attempt: ValueMapping, answers: Answers) -> dict[Stored, int]:
     stated = {Stored(color): label for color, label in table_for(part.view, answers).items()}
     for answer in reversed(answers_for(part.view, attempt.views, answers)):
         if not isinstance(answer.value, str):
@@ -60,7 +60,7 @@ def _anchors_stated(part: MaskKind, attempt: Attempt, answers: Answers) -> dict[
     return stated
 
 
-def _remove_noise(part: MaskKind, attempt: Attempt, answers: Answers) -> None:
+def _remove_noise(part: MaskSet, attempt: ValueMapping, answers: Answers) -> None:
     """Put the true values in place of the noisy ones. They are then read like any others."""
     view, stated = part.view, _anchors_stated(part, attempt, answers)
     levels = noise.two_levels(part) if view.num_classes == 2 else None
@@ -93,18 +93,18 @@ def _remove_noise(part: MaskKind, attempt: Attempt, answers: Answers) -> None:
     attempt.infer('each pixel is the nearest of ' + values_text((key.value for key in anchors), 4), Grade.INFERRED)
 
 
-def _white_forks(listed: Mapping[Stored, int], view: View) -> list[Fork]:
+def _white_forks(listed: Mapping[Stored, int], view: DatasetMasks) -> list[SuggestedAnswer]:
     def answers(white: int | str, shift: int) -> tuple[Answer, ...]:
         return (*(Answer(key.number or 0, label + shift) for key, label in listed.items()), Answer(255, white))
 
-    forks = [Fork('255 means "unlabelled", and the palette gives the rest', Answers(answers(IGNORE, 0)))]
+    forks = [SuggestedAnswer('255 means "unlabelled", and the palette gives the rest', Answers(answers(IGNORE, 0)))]
     if view.names and not (view.has_background or view.has_subset):
         evidence = '255 is the background, which the class list leaves out'
-        forks.append(Fork(evidence, Answers(answers(0, 1), num_classes=view.num_classes + 1)))
+        forks.append(SuggestedAnswer(evidence, Answers(answers(0, 1), num_classes=view.num_classes + 1)))
     return forks
 
 
-def _read_by_palette(part: MaskKind, attempt: Attempt, moved: bool) -> None:
+def _read_by_palette(part: MaskSet, attempt: ValueMapping, moved: bool) -> None:
     """The dataset's palette says which colour is which class. But it may also be only for display."""
     view, palette = part.view, part.view.palette
     keys = [key for key in part.open_keys if key not in part.transparent]
@@ -122,24 +122,24 @@ def _read_by_palette(part: MaskKind, attempt: Attempt, moved: bool) -> None:
     if not unlisted and len(listed) < len(keys) and not is_valid:
         # Among display values, white may be a class that the list leaves out.
         attempt.ask("the dataset's palette lists every value of the masks but 255", _white_forks(listed, view))
-    elif not unlisted and (part.kind == Kind.CHANNELS or (len(listed) > 1 and not is_valid)):
+    elif not unlisted and (part.kind == MaskKind.CHANNELS or (len(listed) > 1 and not is_valid)):
         part.labels.update(listed)
     elif not unlisted and len(listed) > 1:
         part.labels.update(listed)
         attempt.infer("the colours of the dataset's palette outrank the ids in the files", Grade.INFERRED)
-    elif part.kind == Kind.CHANNELS and view.slots == len(keys) == 2:
+    elif part.kind == MaskKind.CHANNELS and view.slots == len(keys) == 2:
         attempt.colors_to_ask += [key.rgb for key in keys]
 
 
-def _ask_for_colors(parts: Sequence[MaskKind], attempt: Attempt, moved: bool) -> None:
-    def needs_colors(part: MaskKind) -> bool:
+def _ask_for_colors(parts: Sequence[MaskSet], attempt: ValueMapping, moved: bool) -> None:
+    def needs_colors(part: MaskSet) -> bool:
         keys = [key for key in part.open_keys if key not in part.transparent]
         in_color = any(key.number is None for key in part.tallies if key not in part.transparent)
-        by_table = part.by_table and part.kind in (Kind.PALETTE, Kind.CHANNELS)
-        by_color = in_color or by_table or (moved and part.kind == Kind.PALETTE)
+        by_table = part.by_table and part.kind in (MaskKind.PALETTE, MaskKind.CHANNELS)
+        by_color = in_color or by_table or (moved and part.kind == MaskKind.PALETTE)
         return bool(keys) and (by_color or any(key.rgb in attempt.colors_to_ask for key in keys))
 
-    asking = [part for part in parts if part.kind != Kind.BANDS and needs_colors(part)]
+    asking = [part for part in parts if part.kind != MaskKind.BANDS and needs_colors(part)]
     keys = [key for part in asking for key in part.open_keys if key not in part.transparent]
     unknown = attempt.colors_to_ask = list(dict.fromkeys(key.rgb for key in keys))
     if len(unknown) > LONGEST_TABLE:
@@ -150,7 +150,7 @@ def _ask_for_colors(parts: Sequence[MaskKind], attempt: Attempt, moved: bool) ->
         attempt.ask(f'nothing says which class has the colour {values_text(unknown, 6)}', list(forks))
 
 
-def _read_numbers(parts: Sequence[MaskKind], attempt: Attempt, answers: Answers) -> None:
+def _read_numbers(parts: Sequence[MaskSet], attempt: ValueMapping, answers: Answers) -> None:
     for part in parts:
         declared = [key for key in part.open_keys if key in part.stored.no_data]
         part.labels.update({key: part.view.ignore for key in declared if part.view.label(key.number or 0) is None})
@@ -175,7 +175,7 @@ def _read_numbers(parts: Sequence[MaskKind], attempt: Attempt, answers: Answers)
                     part.labels[key] = chosen.labels[key.number]
 
 
-def _join(view: View, attempt: Attempt) -> None:
+def _join(view: DatasetMasks, attempt: ValueMapping) -> None:
     table: dict[Stored, int] = {}
     anchors: dict[tuple[float, ...], int] = {}
     for part in (part for part in attempt.parts if part.view is view):
@@ -188,7 +188,7 @@ def _join(view: View, attempt: Attempt) -> None:
     attempt.maps[view.dataset.key] = LabelMap(table, anchors)
 
 
-def _transparency(parts: Sequence[MaskKind], attempt: Attempt) -> None:
+def _transparency(parts: Sequence[MaskSet], attempt: ValueMapping) -> None:
     for part in parts:
         keys = [key for key in part.transparent if key not in part.labels]
         if keys:
@@ -196,10 +196,10 @@ def _transparency(parts: Sequence[MaskKind], attempt: Attempt) -> None:
             attempt.ask(f'nothing says what the transparent pixels ({share}) are', colors.transparency_forks(part))
 
 
-def attempt_reading(run: MeasuredRun, answers: Answers) -> Attempt:
+def attempt_reading(run: MeasuredRun, answers: Answers) -> ValueMapping:
     """Raises ``CannotRun`` for an answer that cannot be used."""
-    views = views_of(run, answers)
-    attempt = Attempt(views, [part for view in views for part in parts_of(view)])
+    views = datasets_of(run, answers)
+    attempt = ValueMapping(views, [part for view in views for part in parts_of(view)])
     state_answers(attempt.parts, answers)
     # Masks that the config's own steps make valid are as the user wants them.
     spoken = answers.values or answers.table
@@ -209,20 +209,20 @@ def attempt_reading(run: MeasuredRun, answers: Answers) -> Attempt:
     for part in parts:
         if part.is_noisy:
             _remove_noise(part, attempt, answers)
-        if part.kind == Kind.BANDS and part.open_keys:
+        if part.kind == MaskKind.BANDS and part.open_keys:
             labels, forks, grade = colors.band_labels(part)
             part.labels.update(labels)
             attempt.infer('each band is one class, in the order of the classes', grade)
             if part.open_keys:
                 attempt.ask('the bands do not give each pixel one class', forks)
         elif not part.by_table:
-            _read_by_palette(part, attempt, moved and part.kind == Kind.PALETTE)
-        if part.labels and (part.by_table or part.kind == Kind.CHANNELS):
+            _read_by_palette(part, attempt, moved and part.kind == MaskKind.PALETTE)
+        if part.labels and (part.by_table or part.kind == MaskKind.CHANNELS):
             part.labels.update({key: part.view.ignore for key in part.open_keys if key.rgb == colors.VOC_OUTLINE})
     _transparency(parts, attempt)
     _ask_for_colors(parts, attempt, moved)
     if not attempt.obstacle:
-        _read_numbers([part for part in parts if part.kind != Kind.BANDS], attempt, answers)
+        _read_numbers([part for part in parts if part.kind != MaskKind.BANDS], attempt, answers)
     for view in views:
         if not attempt.obstacle and view not in settled:
             _join(view, attempt)

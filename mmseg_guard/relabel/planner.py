@@ -10,8 +10,8 @@ from mmseg_guard.core.dataset import TEST, VAL
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.labels.mapping import LabelMap
-from mmseg_guard.relabel.attempt import Attempt, attempt_reading
-from mmseg_guard.relabel.view import VOID_LEVELS, Grade, View
+from mmseg_guard.relabel.dataset import VOID_LEVELS, DatasetMasks, Grade
+from mmseg_guard.relabel.mapping import ValueMapping, attempt_reading
 from mmseg_guard.relabel.zero import zero_forks
 
 _MOST_CHOICES = 6
@@ -23,17 +23,17 @@ class Choice(NamedTuple):
 
     evidence: str
     answers: Answers
-    reading: Attempt
+    reading: ValueMapping
 
 
 class Meaning(NamedTuple):
     # With an obstacle, it is no result.
-    reading: Attempt
+    reading: ValueMapping
     # The likeliest first.
     choices: list[Choice]
 
 
-def changes_labels(view: View, label_map: LabelMap | None) -> bool:
+def changes_labels(view: DatasetMasks, label_map: LabelMap | None) -> bool:
     """Whether the pipeline, as it is, gives other labels than these."""
     if label_map is None:
         return False
@@ -45,13 +45,13 @@ def changes_labels(view: View, label_map: LabelMap | None) -> bool:
     )
 
 
-def _classes_before(view: View) -> set[int]:
+def _classes_before(view: DatasetMasks) -> set[int]:
     """As far as the files were valid. The ids of other files may have meant anything."""
     valid = all(view.is_valid(group) and set(group.wrapped) <= set(VOID_LEVELS) for group in view.groups)
     return {label for group in view.groups for label in group.labels if valid} - {view.ignore}
 
 
-def _refuse_losses(attempt: Attempt, answers: Answers) -> None:
+def _refuse_losses(attempt: ValueMapping, answers: Answers) -> None:
     """A result that loses a class is wrong, unless the user asked for it."""
     views = [view for view in attempt.views if changes_labels(view, attempt.maps.get(view.dataset.key))]
     trained = [view for view in attempt.views if view.dataset.split not in (VAL, TEST)]
@@ -69,18 +69,18 @@ def _refuse_losses(attempt: Attempt, answers: Answers) -> None:
             attempt.ask(f'{listing(map(view.label_text, sorted(lost)))} has pixels now, and would have none')
 
 
-def _same_result(one: Attempt, other: Attempt) -> bool:
+def _same_result(one: ValueMapping, other: ValueMapping) -> bool:
     return one.maps == other.maps and [view.names for view in one.views] == [view.names for view in other.views]
 
 
-def _checked_attempt(run: MeasuredRun, answers: Answers) -> Attempt:
+def _checked_attempt(run: MeasuredRun, answers: Answers) -> ValueMapping:
     attempt = attempt_reading(run, answers)
     if not attempt.obstacle:
         _refuse_losses(attempt, answers)
     return attempt
 
 
-def _attempt(run: MeasuredRun, answers: Answers) -> Attempt:
+def _attempt(run: MeasuredRun, answers: Answers) -> ValueMapping:
     """The flag ``reduce_zero_label`` is settled first, since it changes what every id means."""
     forks = zero_forks(run) if answers.reduce_zero is None else []
     if not forks:
@@ -92,10 +92,12 @@ def _attempt(run: MeasuredRun, answers: Answers) -> Attempt:
         first.infer(forks[0].evidence, Grade.SURE if len(attempts) > 1 else Grade.INFERRED)
         first.forks = [fork._replace(answers=forks[0].answers.then(fork.answers)) for fork in first.forks]
         return first
-    return Attempt(first.views, first.parts, forks=forks, obstacle='the config and the masks do not say what 0 means')
+    return ValueMapping(
+        first.views, first.parts, forks=forks, obstacle='the config and the masks do not say what 0 means'
+    )
 
 
-def _choices(run: MeasuredRun, given: Answers, attempt: Attempt, depth: int) -> Iterator[Choice]:
+def _choices(run: MeasuredRun, given: Answers, attempt: ValueMapping, depth: int) -> Iterator[Choice]:
     """Each answer is tried, so that a printed command is one that works."""
     for fork in attempt.forks:
         try:
