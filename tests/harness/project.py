@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from tests.harness.runs import TOOLS, run_script
+from tests.harness.support import SIMULATED_GPU
 
 VERSION = tuple(int(part) for part in mmseg.__version__.split('.')[:2])
 MAJOR = min(VERSION[0], 1)
@@ -151,6 +152,7 @@ def _config_0x():
 class Project:
     def __init__(self, root):
         self.root = root
+        self.environment = {}
         self.config = _config_1x() if MAJOR else _config_0x()
         self.config.update(
             work_dir='work', custom_imports=dict(imports=['mmseg_guard']), custom_hooks=[dict(type='SegGuardHook')]
@@ -295,13 +297,23 @@ class Project:
 
         return check_config(config or self.write(), **options)
 
+    def simulate_gpu(self):
+        """From now on, ``run``, ``train``, ``command`` and ``fix`` have the simulated GPU. ``check`` has none."""
+        if IS_OLD:
+            pytest.skip('the simulated GPU needs torch 1.13')
+        self.environment.update(SIMULATED_GPU)
+
+    def run(self, script, *arguments, **environment):
+        """A script or a module, in its own process in the project's folder."""
+        return run_script(script, *arguments, cwd=self.root, **{**self.environment, **environment})
+
     def train(self, *flags, config=None, **environment):
         """Through upstream's own script."""
         seed = () if MAJOR else ('--seed', 0)
-        return run_script(TOOLS / 'train.py', config or self.write(), *seed, *flags, cwd=self.root, **environment)
+        return self.run(TOOLS / 'train.py', config or self.write(), *seed, *flags, **environment)
 
-    def command(self, *arguments):
-        return run_script('mmseg_guard', *arguments, cwd=self.root)
+    def command(self, *arguments, **environment):
+        return self.run('mmseg_guard', *arguments, **environment)
 
     def fix(self, *flags):
         return self.command('fix', self.write(), '--out', 'fixed', *flags)

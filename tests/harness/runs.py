@@ -3,6 +3,7 @@
 Each run is forked from a server that has imported mmseg and has never imported mmseg_guard.
 """
 
+import functools
 import gc
 import importlib.util
 import multiprocessing
@@ -13,20 +14,37 @@ import sys
 import tempfile
 import time
 import traceback
+from multiprocessing import forkserver
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
-from tests.harness.support import child_environment
+from tests.harness.support import SIMULATED_GPU, child_environment
 
 TOOLS = Path(importlib.util.find_spec('mmseg').origin).parent / '.mim' / 'tools'
 
-_forks = multiprocessing.get_context('forkserver')
-_forks.set_forkserver_preload(
-    [
-        *('mmseg.apis', 'mmseg.datasets', 'mmseg.models', 'torch._dynamo', 'torch.utils.cpp_extension'),
-        *('matplotlib.figure', 'yapf', 'jinja2', 'click', 'rich.progress', 'tifffile', 'wrapt', 'pytest'),
-    ]
-)
+_PRELOADED = [
+    *('mmseg.apis', 'mmseg.datasets', 'mmseg.models', 'torch._dynamo', 'torch.utils.cpp_extension'),
+    *('matplotlib.figure', 'yapf', 'jinja2', 'click', 'rich.progress', 'tifffile', 'wrapt', 'pytest'),
+]
+
+
+@functools.lru_cache(maxsize=None)
+def _server(simulated_gpu):
+    """mmengine and mmcv choose their device when they are imported, so the simulated GPU needs its own server."""
+    server = forkserver.ForkServer()
+    server.set_forkserver_preload(_PRELOADED)
+    with mock.patch.dict(os.environ, child_environment(**(SIMULATED_GPU if simulated_gpu else {}))):
+        server.ensure_running()
+    return server
+
+
+def _fork(server, *arguments):
+    process = multiprocessing.get_context('forkserver').Process(target=_child, args=arguments)
+    # multiprocessing itself knows only one server.
+    with mock.patch.object(forkserver, 'connect_to_new_process', server.connect_to_new_process):
+        process.start()
+    return process
 
 
 class Finished(NamedTuple):
@@ -52,6 +70,9 @@ def _child(script, arguments, cwd, environment, log):
     sys.path.insert(0, cwd)
     sys.argv = [script, *arguments]
     multiprocessing.set_start_method(None, force=True)
+    if 'simcuda' in sys.modules:
+        # This fork stands for a new process.
+        sys.modules['simcuda'].state.bad_fork = False
     # mmcv 1.x rests for seconds between epochs.
     sleep = time.sleep
     time.sleep = lambda seconds: sleep(min(seconds, 0.01))
@@ -65,13 +86,14 @@ def _child(script, arguments, cwd, environment, log):
 
 
 def run_script(script, *arguments, cwd, timeout=240, **environment):
-    """``script`` is a path or a module's name. Standard output and error arrive together."""
+    """``script`` is a path or a module's name. Standard output and error arrive together.
+
+    With ``**SIMULATED_GPU`` among the variables, the script has the simulated GPU.
+    """
+    server = _server(SIMULATED_GPU.items() <= environment.items())
     with tempfile.NamedTemporaryFile() as log:
         words = [str(word) for word in arguments]
-        process = _forks.Process(
-            target=_child, args=(str(script), words, str(cwd), child_environment(**environment), log.name)
-        )
-        process.start()
+        process = _fork(server, str(script), words, str(cwd), child_environment(**environment), log.name)
         process.join(timeout)
         hung = process.is_alive()
         if hung:

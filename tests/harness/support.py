@@ -7,6 +7,13 @@ from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
 SNAPSHOTS = REPO / 'tests' / 'snapshots'
+# Give these variables to a child process, and it has a simulated GPU: run(..., **SIMULATED_GPU).
+SIMULATED_GPU = {
+    'PYTHONPATH': os.pathsep.join([str(REPO / 'tests' / 'simulated_cuda'), str(REPO)]),
+    'CUDA_VISIBLE_DEVICES': '0',
+}
+# The simulated GPU prints this when a kernel gets an index out of bounds, even if the exception is caught.
+KERNEL_ASSERT = 'Assertion `index out of bounds` failed'
 
 
 def child_environment(**extra):
