@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import importlib.util
 
-from mmseg_guard.openmmlab.framework import major_version
+from mmseg_guard.openmmlab.framework import installed, mmcv_major
 
 
 def _trains_with_mmcv_1() -> bool:
     """mmengine can be installed beside mmseg 0.x, so it does not tell."""
     if importlib.util.find_spec('mmseg'):
-        return major_version('mmseg') == 0
-    return importlib.util.find_spec('mmcv') is not None and major_version('mmcv') < 2
+        return installed().major == 0
+    return importlib.util.find_spec('mmcv') is not None and mmcv_major() < 2
 
 
 def hook_class() -> type:

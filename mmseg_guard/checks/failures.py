@@ -6,10 +6,10 @@ import importlib
 from typing import Any
 
 from mmseg_guard.core.config_tree import ConfigTree
-from mmseg_guard.core.dialect import dialect_of
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.core.failure import Failure
 from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.framework import framework_that_ran
 from mmseg_guard.core.report import Report
 from mmseg_guard.rules.catalog import rules
 from mmseg_guard.rules.failure_table import entries, failure_finding
@@ -26,7 +26,7 @@ def explain_failure(failure: Failure, config: Any = None, report: Report | None 
     rules()
     importlib.import_module('mmseg_guard.rules.known_failures')
     tree = ConfigTree.of(config)
-    run = FailedRun(failure, tree, dialect_of(failure.frames, tree.settings))
+    run = FailedRun(failure, tree, framework_that_ran(failure.frames, tree.settings))
     for entry in entries():
         try:
             cause = entry.cause(run)

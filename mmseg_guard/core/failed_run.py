@@ -7,8 +7,8 @@ from typing import Iterator
 
 from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.dataset import Split
-from mmseg_guard.core.dialect import Dialect
 from mmseg_guard.core.failure import Failure, Stage
+from mmseg_guard.core.framework import Framework, Spelling
 
 _SPLITS = (Split.TRAIN, Split.VAL, Split.TEST)
 # Without a live model, the frames still show which of its parts was running. The last match wins.
@@ -27,7 +27,12 @@ class FailedRun:
 
     failure: Failure
     config: ConfigTree
-    names: Dialect
+    framework: Framework
+
+    @property
+    def names(self) -> Spelling:
+        """How the mmseg that ran spells its settings."""
+        return self.framework.spelling
 
     def passes(self, pattern: str) -> bool:
         """Whether any frame matches."""
@@ -52,7 +57,7 @@ class FailedRun:
         return [split for split in _SPLITS[1:] if [step.arguments for step in self.steps(split)] == own]
 
     def dataset(self, split: Split | None = None) -> str:
-        return self.names.dataset.format(split=split or self.split)
+        return self.framework.dataset_key(split or self.split)
 
     def loader(self, split: Split | None = None) -> str:
         return self.names.loader.format(split=split or self.split)

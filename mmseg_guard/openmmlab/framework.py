@@ -1,10 +1,12 @@
-"""The one seam between mmseg 0.x and 1.x. What differs is declared here, and answered in v0.py and v1.py."""
+"""The calls that differ between mmseg 0.x and 1.x. They are declared here, and answered in v0.py and v1.py.
+
+The differences that need no call are in core/framework.py, whose classes these extend.
+"""
 
 from __future__ import annotations
 
 import abc
 import contextlib
-import importlib
 import logging
 from typing import TYPE_CHECKING, Any, Callable, ContextManager, Mapping, Sequence
 
@@ -20,21 +22,11 @@ if TYPE_CHECKING:
 class Mmseg(Framework, abc.ABC):
     """Making one imports no framework: our transforms use it where mmseg is absent."""
 
-    has_config = True
     major: int
-    # The module that has Config and DictAction.
-    config_module_name: str
-    # A dataset's arguments, by the field of Layout that they fill.
-    layout_keys: Mapping[str, str]
-    # DiceLoss leaves out the pixels of its own ignore_index.
-    dice_ignores_pixels: bool
-    # The model pads its batches, in a data preprocessor.
-    has_preprocessor: bool
-    # What makes upstream's train.py repeatable, beyond a config's own seed.
-    seed_flags: tuple[str, ...]
 
+    @abc.abstractmethod
     def config_module(self) -> Any:
-        return importlib.import_module(self.config_module_name)
+        """The module that has Config and DictAction."""
 
     def scope(self, config: Any) -> ContextManager[Any]:
         """Inside it, names are looked up as the runner of this config would."""
@@ -43,10 +35,6 @@ class Mmseg(Framework, abc.ABC):
     @abc.abstractmethod
     def find_class(self, registry: str, name: str, scope: str | None = None) -> Any:
         """``registry`` is MODELS, DATASETS, TRANSFORMS or METRICS. None for a name that it lacks."""
-
-    @abc.abstractmethod
-    def dataset_key(self, split: Split) -> str:
-        """The config key of this split's dataset."""
 
     @abc.abstractmethod
     def dataset_configs(self, config: Any) -> dict[Split, tuple[str, Any]]:
@@ -104,26 +92,44 @@ class Mmseg(Framework, abc.ABC):
 
     @abc.abstractmethod
     def pad_metadata(self, size: Sequence[int] | None, shape: Sequence[int]) -> dict[str, Any]:
-        """What the stock Pad notes in a sample that it has padded to ``shape``. ``size`` is (height, width)."""
+        """What the built-in Pad notes in a sample that it has padded to ``shape``. ``size`` is (height, width)."""
 
     def logger(self) -> logging.Logger:
         """The logger that writes the run's log file."""
         return logging.getLogger('mmseg')
 
 
-def major_version(package: str) -> int:
-    return int(importlib.import_module(package).__version__.split('.')[0])
-
-
 def framework_of(major: int) -> Mmseg:
-    return importlib.import_module(f'mmseg_guard.openmmlab.v{min(major, 1)}').FRAMEWORK
+    """The answers of this major version of mmseg."""
+    # Imported here, since both are subclasses of `Mmseg`.
+    if major == 0:
+        from mmseg_guard.openmmlab import v0
+
+        return v0.FRAMEWORK
+    from mmseg_guard.openmmlab import v1
+
+    return v1.FRAMEWORK
 
 
 def installed() -> Mmseg:
     """By mmseg's own version. mmengine can be installed beside 0.x, so it does not tell."""
-    return framework_of(major_version('mmseg'))
+    import mmseg
+
+    return framework_of(_major(mmseg.__version__))
+
+
+def mmcv_major() -> int:
+    """The major version of the installed mmcv."""
+    import mmcv
+
+    return _major(mmcv.__version__)
+
+
+def _major(version: str) -> int:
+    return int(version.split('.')[0])
 
 
 def of_sample(results: Results) -> Mmseg:
     """By the keys of a sample in a pipeline."""
-    return framework_of(0 if any(key in results for key in ('gt_semantic_seg', 'img_info', 'ori_filename')) else 1)
+    is_of_0 = any(key in results for key in ('gt_semantic_seg', 'img_info', 'ori_filename'))
+    return framework_of(0 if is_of_0 else 1)

@@ -1,55 +1,33 @@
-"""mmseg 0.x, on mmcv 1.x."""
+"""The calls into mmseg 0.x, on mmcv 1.x."""
 
 from __future__ import annotations
 
 import copy
-import importlib
 from typing import Any, Callable, Mapping, Sequence
 
-from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, ClassListMistake, DatasetSpec, Split
+from mmseg_guard.core.framework import Framework0
 from mmseg_guard.core.pipeline import LabelOp
 from mmseg_guard.openmmlab.framework import Mmseg
 from mmseg_guard.openmmlab.read.components import Component, is_bare_string
 from mmseg_guard.openmmlab.read.pipeline import REDUCE, subset_ops
 from mmseg_guard.openmmlab.samples import Results
 
-_REGISTRIES = {
-    'MODELS': ('mmseg.models.builder', 'HEADS', 'LOSSES', 'SEGMENTORS'),
-    'DATASETS': ('mmseg.datasets.builder', 'DATASETS'),
-    'TRANSFORMS': ('mmseg.datasets.builder', 'PIPELINES'),
-}
 
-
-class Mmseg0(Mmseg):
-    builds_empty_datasets = True
+class Mmseg0(Framework0, Mmseg):
     major = 0
-    config_module_name = 'mmcv'
-    layout_keys = {'image_folder': 'img_dir', 'mask_folder': 'ann_dir', 'split_file': 'split'}
-    dice_ignores_pixels = True
-    has_preprocessor = False
-    seed_flags = ('--seed', '0')
-    converter_folder = 'convert_datasets'
-    how_to_reduce_zero = 'reduce_zero_label=True on every dataset and on LoadAnnotations'
 
-    def where_to_add(self, step: str, after: str, needing: Sequence[DatasetSpec], others: Sequence[DatasetSpec]) -> str:
-        """Evaluation inherits the steps of training, unless its own pipeline has some."""
-        if not any(dataset.split == TRAIN for dataset in needing):
-            return f'add {step} after LoadImageFromFile in {_pipelines(needing)}'
-        training = f'add {step} after {after} in the training pipeline'
-        kept = [dataset for dataset in others if dataset.split != TRAIN]
-        if not kept:
-            return f'{training} (evaluation follows it)'
-        return (
-            f"{training}\nand add dict(type='RemapLabels', mapping={{}}) after LoadImageFromFile in {_pipelines(kept)}"
-        )
+    def config_module(self) -> Any:
+        import mmcv
+
+        return mmcv
 
     def find_class(self, registry: str, name: str, scope: str | None = None) -> Any:
-        module, *tables = _REGISTRIES.get(registry, ('mmseg',))
-        return next(filter(None, (getattr(importlib.import_module(module), table).get(name) for table in tables)), None)
-
-    def dataset_key(self, split: Split) -> str:
-        return f'data.{split}'
+        for table in _registries(registry):
+            found = table.get(name)
+            if found is not None:
+                return found
+        return None
 
     def dataset_configs(self, config: Any) -> dict[Split, tuple[str, Any]]:
         data = config.get('data') or {}
@@ -73,15 +51,16 @@ class Mmseg0(Mmseg):
 
     def train_step(self, model: Any, batch: Any, optimizer: Any) -> None:
         # mmcv's own scatter to the CPU is broken in old releases.
-        inputs = {name: value.data[0] if _is_container(value) else value for name, value in batch.items()}
+        inputs = {name: _unwrapped(value) for name, value in batch.items()}
         model.train_step(inputs, optimizer)
 
     def classes_and_palette(self, dataset: Any) -> tuple[Any, Any]:
         return dataset.CLASSES, dataset.PALETTE
 
     def class_names_key(self, dataset: Component) -> str:
-        spelt = 'classes' in dataset.config or not dataset.config
-        return f'{dataset.key}.classes' if spelt else f'{dataset.name}.CLASSES'
+        if 'classes' in dataset.config or not dataset.config:
+            return f'{dataset.key}.{self.spelling.classes}'
+        return f'{dataset.name}.CLASSES'
 
     def class_list_mistake(self, dataset: Component) -> ClassListMistake | None:
         classes = dataset.config.get('classes') or getattr(dataset.cls, 'CLASSES', None)
@@ -89,7 +68,9 @@ class Mmseg0(Mmseg):
 
     def pipeline_input(self, dataset: Any, index: int) -> Results:
         info = dataset.img_infos[index]
-        results = {'img_info': info, **({'ann_info': dataset.get_ann_info(index)} if 'ann' in info else {})}
+        results = {'img_info': info}
+        if 'ann' in info:
+            results['ann_info'] = dataset.get_ann_info(index)
         dataset.pre_pipeline(results)
         return results
 
@@ -97,7 +78,9 @@ class Mmseg0(Mmseg):
         backend = loader_arguments.get('file_client_args') or {}
         if backend.get('backend', 'disk') == 'disk':
             return None
-        return importlib.import_module('mmcv').FileClient(**backend).get
+        from mmcv import FileClient
+
+        return FileClient(**backend).get
 
     def loader_ops(self, loader_arguments: Mapping[str, Any], start: Mapping[str, Any]) -> list[LabelOp]:
         """The class subset comes first, and the loader's own flag decides whether zero is reduced."""
@@ -115,12 +98,20 @@ class Mmseg0(Mmseg):
         return {'pad_shape': shape, 'pad_fixed_size': size}
 
 
-def _pipelines(datasets: Sequence[DatasetSpec]) -> str:
-    return listing(f'{dataset.key}.pipeline' for dataset in datasets)
+def _registries(name: str) -> tuple[Any, ...]:
+    """The registries of 0.x that hold what 1.x keeps in the one with this name."""
+    if name == 'MODELS':
+        from mmseg.models.builder import HEADS, LOSSES, SEGMENTORS
+
+        return HEADS, LOSSES, SEGMENTORS
+    from mmseg.datasets.builder import DATASETS, PIPELINES
+
+    return {'DATASETS': (DATASETS,), 'TRANSFORMS': (PIPELINES,)}.get(name, ())
 
 
-def _is_container(value: Any) -> bool:
-    return type(value).__name__ == 'DataContainer'
+def _unwrapped(value: Any) -> Any:
+    """A DataContainer holds one entry for each GPU."""
+    return value.data[0] if type(value).__name__ == 'DataContainer' else value
 
 
 FRAMEWORK = Mmseg0()

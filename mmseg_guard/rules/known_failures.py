@@ -138,7 +138,7 @@ def no_class_list(run: FailedRun, match: Match[str]) -> Cause:
     keys = [f'{part.key}.{run.names.classes}' for part in run.datasets() if 'dataset' not in part.arguments]
     keys = keys or [f'{run.dataset(Split.VAL)}.{run.names.classes}']
     advice = f'set {listing(keys)} to the names of your classes, the background too'
-    advice += f'\nor give your dataset class {run.names.own_classes}'
+    advice += f'\nor give your dataset class {run.names.subclass_classes}'
     return Cause('the dataset has no class list, and the metric needs one', advice=advice, keys=keys)
 
 

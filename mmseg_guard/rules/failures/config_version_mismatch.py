@@ -30,12 +30,12 @@ from mmseg_guard.rules.failures.unknown_argument import UNEXPECTED, holders
 )
 def whole_config(run: FailedRun, match: Match[str]) -> Cause | None:
     names = run.names
-    if run.config.get(names.mark) or not run.config.get(names.other_mark):
+    if run.config.get(names.mark) or not run.config.get(names.other.mark):
         return None
     return Cause(
-        f'the config is for mmseg {names.other_version}, and this is mmseg {names.name}',
-        advice=f'start from a config that mmseg {names.name} ships, or install mmseg {names.other_version}',
-        keys=[names.other_mark],
+        f'the config is for mmseg {names.other.name}, and this is mmseg {names.name}',
+        advice=f'start from a config that mmseg {names.name} ships, or install mmseg {names.other.name}',
+        keys=[names.other.mark],
     )
 
 
@@ -62,6 +62,4 @@ def argument_of_the_other_version(run: FailedRun, match: Match[str]) -> Cause | 
 def _cause(run: FailedRun, name: str, replacement: str, keys: Sequence[str]) -> Cause:
     names = run.names
     advice = f'use {replacement} in place of {name}; the configs that mmseg {names.name} ships show how'
-    return Cause(
-        f'{name} is from mmseg {names.other_version}, and this is mmseg {names.name}', advice=advice, keys=keys
-    )
+    return Cause(f'{name} is from mmseg {names.other.name}, and this is mmseg {names.name}', advice=advice, keys=keys)

@@ -59,6 +59,6 @@ def dataset_has_no_masks(run: FailedRun, match: Match[str]) -> Cause:
     keys = [f'{part.key}.{run.names.mask_folder}' for part in run.datasets(run.split)]
     missing = [key for key in keys if not run.config.get(key)] or [f'{run.dataset()}.{run.names.mask_folder}']
     advice = f'set {listing(missing)} to the folder of the masks'
-    if run.split is Split.TEST and run.names.validation_loads_labels:
+    if run.split is Split.TEST and run.framework.validation_loads_labels:
         advice += f'\n{_NO_TEST_LABELS}, and remove LoadAnnotations'
     return Cause('the dataset has no mask folder', advice=advice, keys=missing)

@@ -34,7 +34,7 @@ _REASON = 'mmseg scales the prediction back to the size of the image file, so th
 
 @explains(SHAPES_DIFFER, ' intersect_and_union ', rank=40)
 def step_follows_the_labels(run: FailedRun, match: Match[str]) -> Cause | None:
-    if not run.names.validation_loads_labels:
+    if not run.framework.validation_loads_labels:
         return None
     if not run.config:
         advice = (
