@@ -58,3 +58,13 @@ class Fix:
 
 # A rule proposes this for a fault in the labels. Its summary, its grade and its help come from the plan.
 RELABEL = Fix('', False, (Relabel(),))
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What to do about a fault: in words for the help, and as a ``fix`` where `mmseg-guard fix` can do it."""
+
+    words: str
+    # The config settings to point at.
+    keys: tuple[str, ...] = ()
+    fix: Fix | None = None

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Callable, Match, Optional, Sequence
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.edits import Fix
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.core.failure import Failure, Shape, Stage
 from mmseg_guard.core.findings import ERROR, Finding
-from mmseg_guard.rules.shared.remedies import Change
+from mmseg_guard.rules.shared.remedies import all_of
 
 _ERROR_LENGTH = 240
 # mmengine ends some errors with two sentences that hold nothing of the run.
@@ -30,7 +30,7 @@ _LATE = {
 class Cause:
     message: str
     # The remedy. `fix` can carry it out if every change has an edit.
-    changes: Sequence[Change] = ()
+    changes: Sequence[Remedy] = ()
     # More help, or all of it where there is no change to make.
     advice: str = ''
     # What to point at, where no change does.
@@ -96,23 +96,21 @@ def entries() -> list[KnownFailure]:
 
 def failure_finding(code: str, name: str, run: FailedRun, cause: Cause) -> Finding:
     """``name`` tells apart the causes that share a code."""
-    failure, changes = run.failure, cause.changes
-    edits = tuple(change.edit for change in changes if change.edit)
-    can_fix = changes and run.config and len(edits) == len(changes)
-    keys = [*cause.keys, *(change.key for change in changes)] or [run.key]
-    remedy = '\nand '.join(change.words for change in changes)
+    failure = run.failure
+    remedy = all_of(cause.changes, 'follow the first advice', cause.safe)
+    keys = [*cause.keys, *remedy.keys] or [run.key]
     return Finding(
         code,
         ERROR,
         cause.message,
-        '\n'.join(filter(None, [remedy, cause.advice])),
+        '\n'.join(filter(None, [remedy.words, cause.advice])),
         files=tuple(cause.files) or (failure.files if cause.in_sample else ()),
         config_keys=tuple(dict.fromkeys(filter(None, keys))),
         found=_error_text(failure),
         place=_place(failure, cause.in_sample),
         origin=cause.reason,
         effect=_LATE.get(failure.stage, '') if failure.case else '',
-        fix=Fix('follow the first advice', cause.safe, edits) if can_fix else None,
+        fix=remedy.fix if run.config else None,
         cause=name,
     )
 

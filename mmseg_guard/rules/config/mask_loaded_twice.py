@@ -24,12 +24,11 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from mmseg_guard.core.config_tree import ConfigTree
-from mmseg_guard.core.edits import Fix
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.shared.remedies import remove_steps
+from mmseg_guard.rules.shared.remedies import all_of, remove_steps
 
 # Other steps read the mask by its name, or give the same result when they run twice.
 _MOVE_EACH_ENTRY = ('RandomCrop', 'RandomFlip', 'RandomRotate', 'RandomRotFlip', 'RandomMosaic', 'SegRescale')
@@ -63,18 +62,18 @@ def _finding(config: ConfigTree, steps: Sequence[TransformSpec], second: int) ->
     spelt = [part for part in map(config.part, (step.key for step in repeats)) if part and part.name.startswith('Load')]
     changes = remove_steps(config, spelt) if len(spelt) == len(repeats) else []
     alike = all(config.get(step.key) == config.get(steps[0].key) for step in repeats if step.role == Role.LOAD_LABELS)
-    edits = tuple(change.edit for change in changes if change.edit)
+    remedy = all_of(changes, 'load each mask once', alike)
     unknown = any(step.role == Role.CUSTOM for step in steps[: max(second, steps.index(mover))])
     yield Finding(
         'mask-loaded-twice',
         WARNING if unknown else ERROR,
         'the mask is loaded twice, and then no longer fits the image',
-        '\nand '.join(change.words for change in changes) or f'remove {steps[second]}',
+        remedy.words or f'remove {steps[second]}',
         config_keys=(steps[second].key, steps[0].key),
         found=f'LoadAnnotations is at {steps[0].key} and at {steps[second].key}',
         origin=origin,
         effect='no crash; the labels no longer lie on their objects, and little is learnt',
-        fix=Fix('load each mask once', alike, edits) if edits else None,
+        fix=remedy.fix,
     )
 
 

@@ -27,12 +27,12 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity, urgency
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.image_stats import ReceivedImages, Trace
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.shared.images import Remedy, fit_to_images, has_built_in_loader, keep_everything
+from mmseg_guard.rules.shared.images import fit_to_images, has_built_in_loader, keep_everything
 from mmseg_guard.rules.shared.remedies import help_of
 
 
@@ -54,7 +54,7 @@ def _remedy(images: ReceivedImages, trace: Trace, wanted: int) -> Remedy:
         keys = tuple(f'{step.key}.color_type' for step in loaders if step.arguments.get('color_type') != 'color')
         if keys:
             fix = Fix('load every image as three channels', False, tuple(SetValue(key, 'color') for key in keys))
-            return Remedy(help_of(fix), fix, keys)
+            return Remedy(help_of(fix), keys, fix)
     return fit_to_images(images)
 
 
@@ -72,7 +72,7 @@ def _finding(
         'image-channels',
         severity,
         message,
-        remedy.help,
+        remedy.words,
         files=(trace.path,),
         config_keys=remedy.keys or (loader.key,),
         found=found,

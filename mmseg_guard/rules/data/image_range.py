@@ -33,6 +33,7 @@ from typing import Iterator
 
 from mmseg_guard.common.wording import listing, percent
 from mmseg_guard.core.dataset import TRAIN
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity, urgency
 from mmseg_guard.core.images import Bands
 from mmseg_guard.core.pipeline import Role
@@ -41,7 +42,6 @@ from mmseg_guard.labels.bands import pooled
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.images import (
     FOR_BYTES_ONLY,
-    Remedy,
     bands_text,
     fit_to_images,
     has_built_in_loader,
@@ -54,7 +54,7 @@ _NEARLY_BLACK, _MOST_CLIPPED, _FAR, _FLAT = 32, 0.05, 8.0, 0.03
 
 def _finding(trace: Trace, severity: Severity, message: str, remedy: Remedy, **slots: str) -> Finding:
     keys = remedy.keys or (trace.stages[0].key,)
-    return Finding('image-range', severity, message, remedy.help, (trace.path,), keys, fix=remedy.fix, **slots)  # type: ignore[arg-type]
+    return Finding('image-range', severity, message, remedy.words, (trace.path,), keys, fix=remedy.fix, **slots)  # type: ignore[arg-type]
 
 
 def _depth_lost(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
@@ -109,7 +109,7 @@ def _rescale(images: ReceivedImages, sample: ImageSample) -> Remedy:
     if sample.dataset.split == TRAIN or not any(other.dataset.split == TRAIN for other in images.samples):
         return fit_to_images(images)
     key = sample.dataset.key
-    return Remedy(f'store, load and normalise the images of {key} as those of training, which fit', None, (key,))
+    return Remedy(f'store, load and normalise the images of {key} as those of training, which fit', (key,))
 
 
 def _badly_scaled(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
@@ -126,7 +126,7 @@ def _badly_scaled(images: ReceivedImages, sample: ImageSample) -> Iterator[Findi
     if not scaling or received.non_finite or not (distance > _FAR or is_flat):
         return
     keys = tuple(normalization.key for normalization in scaling)
-    twice = Remedy(f'normalise once: {listing(keys)} both do, so remove {keys[0]}', None, keys)
+    twice = Remedy(f'normalise once: {listing(keys)} both do, so remove {keys[0]}', keys)
     mean, std = (sum(numbers) / len(numbers) for numbers in (received.mean, received.std))
     yield _finding(
         trace,

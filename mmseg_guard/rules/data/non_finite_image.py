@@ -58,7 +58,7 @@ def find_non_finite_values(images: ReceivedImages) -> Iterator[Finding]:
         files += [entry.pair.image or '' for entry, pixels in decoded if pixels.loaded.non_finite]
         advice = f'{_REPLACE}\nto list every such file, run mmseg-guard check with --deep'
     elif stage.normalization and 0 in stage.normalization.std:
-        advice = fit_to_images(images).help
+        advice = fit_to_images(images).words
     yield Finding(
         'non-finite-image',
         WARNING if images.model.custom_code else ERROR,

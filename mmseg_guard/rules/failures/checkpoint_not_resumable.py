@@ -21,7 +21,7 @@ from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, set_value
+from mmseg_guard.rules.shared.remedies import config_change, set_value
 
 _RESUMING = r'runner\.py resume '
 
@@ -34,7 +34,9 @@ def _start_anew(run: FailedRun, message: str) -> Cause:
         changes = [set_value('resume', False)]
     advice = 'this takes only the weights; leave out --resume and --resume-from too'
     files = [path for path in (checkpoint or run.config.get('load_from'),) if isinstance(path, str)]
-    return Cause(message, changes or [Change('load_from', 'give the checkpoint as load_from')], advice, files=files)
+    return Cause(
+        message, changes or [config_change('load_from', 'give the checkpoint as load_from')], advice, files=files
+    )
 
 
 @explains("^KeyError: '(meta|epoch|iter|message_hub|optimizer|param_schedulers)'", _RESUMING)

@@ -20,9 +20,10 @@ from typing import Iterator, Match
 
 from mmseg_guard.common.wording import count
 from mmseg_guard.core.config_tree import ConfigPart
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, set_value
+from mmseg_guard.rules.shared.remedies import set_value
 
 CHANNELS_DIFFER = r'expected input ?\[[\d, ]+\] to have (\d+) channels, but got (\d+) channels'
 _PARTS = ('model.decode_head', 'model.auxiliary_head', 'model.neck')
@@ -41,7 +42,7 @@ def channels_differ(run: FailedRun, match: Match[str]) -> Cause | None:
     return Cause(message, advice=f'set {key} to the channels that the backbone gives at in_index', keys=[key])
 
 
-def _changes(part: ConfigPart, expected: int, got: int) -> Iterator[Change]:
+def _changes(part: ConfigPart, expected: int, got: int) -> Iterator[Remedy]:
     for name, value in part.arguments.items():
         if name.endswith('in_channels') and value == expected:
             yield set_value(f'{part.key}.{name}', got)

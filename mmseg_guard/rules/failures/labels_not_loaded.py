@@ -21,9 +21,10 @@ from typing import Match
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import Split
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, add_step, set_value
+from mmseg_guard.rules.shared.remedies import add_step, set_value
 
 _STEP = {'type': 'LoadAnnotations'}
 _NO_TEST_LABELS = "if the test set has no labels, set format_only=True and output_dir='out' in test_evaluator"
@@ -40,7 +41,7 @@ def step_is_missing(run: FailedRun, match: Match[str]) -> Cause | None:
     return Cause('the pipeline does not load the labels', changes, advice, safe=not advice)
 
 
-def _add_loader(run: FailedRun, pipeline: str) -> Change:
+def _add_loader(run: FailedRun, pipeline: str) -> Remedy:
     if run.evaluating:
         return add_step(run.config, pipeline, _STEP, 'before PackSegInputs', -1)
     return add_step(run.config, pipeline, _STEP, 'after LoadImageFromFile', 1)

@@ -21,9 +21,10 @@ from __future__ import annotations
 from typing import Iterator, Match
 
 from mmseg_guard.core.config_tree import ConfigPart
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, set_value
+from mmseg_guard.rules.shared.remedies import set_value
 
 
 @explains(r'max\(\): Expected reduction dim|operation does not have an identity', ' binary_cross_entropy ')
@@ -40,7 +41,7 @@ def _channels(head: ConfigPart) -> int | None:
     return 'num_classes' in head.arguments and (head.arguments.get('out_channels') or head.arguments['num_classes'])
 
 
-def _two_channels(run: FailedRun, head: ConfigPart) -> Iterator[Change]:
+def _two_channels(run: FailedRun, head: ConfigPart) -> Iterator[Remedy]:
     for loss in run.config.parts(f'{head.key}.loss_decode'):
         if loss.name == 'CrossEntropyLoss' and loss.arguments.get('use_sigmoid'):
             yield set_value(f'{loss.key}.use_sigmoid', False)

@@ -22,9 +22,10 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.config_tree import ConfigPart
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, set_value
+from mmseg_guard.rules.shared.remedies import set_value
 
 _IN_A_HEAD = r'/decode_heads/\w+\.py (?:loss_by_feat|losses) '
 
@@ -56,7 +57,7 @@ def arguments_are_refused(run: FailedRun, match: Match[str]) -> Cause:
     )
 
 
-def _with_sampler(run: FailedRun, loss: ConfigPart) -> list[Change]:
+def _with_sampler(run: FailedRun, loss: ConfigPart) -> list[Remedy]:
     head = run.config.part(loss.key.partition('.loss_decode')[0])
     if head is None or head.name in ('PIDHead', 'DDRHead'):
         return []

@@ -24,7 +24,7 @@ from mmseg_guard.common.wording import listing
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.batch_sizes import training_sizes
-from mmseg_guard.rules.shared.remedies import Change, set_value
+from mmseg_guard.rules.shared.remedies import config_change, set_value
 
 _DEFAULTS: Mapping[str, Any] = {
     'val_cfg': {'type': 'ValLoop'},
@@ -60,7 +60,8 @@ def loop_is_incomplete(run: FailedRun, match: Match[str]) -> Cause:
     missing = [name for name in names if run.config and run.config.get(name) is None]
     missing = missing or [name for name in names if f'{name}=None' in run.failure.text]
     changes = [
-        set_value(name, _DEFAULTS[name]) if name in _DEFAULTS else Change(name, f'add {name}') for name in missing
+        set_value(name, _DEFAULTS[name]) if name in _DEFAULTS else config_change(name, f'add {name}')
+        for name in missing
     ]
     advice = f'or set {listing(names)} all to None' if changes else f'give all of {listing(names)}, or set all to None'
     return Cause(f'{listing(names)} must be given together', changes, advice, () if changes else names)

@@ -31,10 +31,10 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Match, Sequence
 
-from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.edits import Remedy, SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, add_step, add_step_before, step_text
+from mmseg_guard.rules.shared.remedies import add_step, add_step_before, config_change, step_text
 
 _FORMAT_STEPS = ('PackSegInputs', 'DefaultFormatBundle', 'ImageToTensor', 'Collect')
 _IMAGENET = {'mean': [123.675, 116.28, 103.53], 'std': [58.395, 57.12, 57.375], 'to_rgb': True}
@@ -121,7 +121,7 @@ def not_wrapped(run: FailedRun, match: Match[str]) -> Cause | None:
     return Cause(message, [_wrap(run, key) for split in run.like_splits for key in run.pipelines(split)], reason=reason)
 
 
-def _wrap(run: FailedRun, pipeline: str) -> Change:
+def _wrap(run: FailedRun, pipeline: str) -> Remedy:
     steps = [dict(step) for step in run.config.get(pipeline, ())]
     scales = [step.pop('img_scale') for step in steps if step.get('img_scale')]
     size = {'img_scale': scales[0]} if scales else {'img_scale': None, 'img_ratios': [1.0]}
@@ -129,4 +129,4 @@ def _wrap(run: FailedRun, pipeline: str) -> Change:
     words = f'in {pipeline}, put the steps after LoadImageFromFile into {step_text(wrapper)[:-1]}, transforms=[...])'
     if scales:
         words += ', and remove img_scale from Resize'
-    return Change(pipeline, words, SetValue(pipeline, [*steps[:1], {**wrapper, 'transforms': steps[1:]}]))
+    return config_change(pipeline, words, SetValue(pipeline, [*steps[:1], {**wrapper, 'transforms': steps[1:]}]))

@@ -24,10 +24,10 @@ from __future__ import annotations
 from typing import Match
 
 from mmseg_guard.core.config_tree import ConfigPart
-from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.edits import Remedy, SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, position
+from mmseg_guard.rules.shared.remedies import config_change, position
 
 
 @explains("^AssertionError$|^KeyError: 'mix_results'", "'mix_results'|_mosaic_transform")
@@ -36,7 +36,7 @@ def no_other_images(run: FailedRun, match: Match[str]) -> Cause:
     changes = [_wrap(run, step) for step in mosaics if step.holder.endswith('.pipeline')]
     return Cause(
         'RandomMosaic needs a MultiImageMixDataset',
-        changes or [Change(run.dataset(), _words(run.dataset()))],
+        changes or [config_change(run.dataset(), _words(run.dataset()))],
         reason='a mosaic is made of four images, and a plain dataset gives one',
         safe=True,
     )
@@ -49,10 +49,12 @@ def _words(key: str) -> str:
     )
 
 
-def _wrap(run: FailedRun, mosaic: ConfigPart) -> Change:
+def _wrap(run: FailedRun, mosaic: ConfigPart) -> Remedy:
     key, steps, cut = mosaic.holder.rpartition('.')[0], run.config.get(mosaic.holder), position(mosaic)
     if key.endswith('.dataset') and run.config.get(f'{key[: -len(".dataset")]}.type') == 'MultiImageMixDataset':
-        return Change(mosaic.key, f'move RandomMosaic and the steps after it to {key[: -len(".dataset")]}.pipeline')
+        return config_change(
+            mosaic.key, f'move RandomMosaic and the steps after it to {key[: -len(".dataset")]}.pipeline'
+        )
     inner = {**run.config.get(key), 'pipeline': list(steps[:cut])}
     wrapper = {'type': 'MultiImageMixDataset', 'dataset': inner, 'pipeline': list(steps[cut:])}
-    return Change(mosaic.key, _words(key), SetValue(key, wrapper))
+    return config_change(mosaic.key, _words(key), SetValue(key, wrapper))

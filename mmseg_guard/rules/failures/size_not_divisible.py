@@ -21,10 +21,11 @@ from __future__ import annotations
 
 from typing import Mapping, Match, Sequence
 
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.batch_sizes import CROPS, add_crops, pad_for_evaluation, pair, training_sizes
-from mmseg_guard.rules.shared.remedies import Change, set_value
+from mmseg_guard.rules.shared.remedies import set_value
 
 SIDES_DIFFER = (
     r'size of tensor a \((\d+)\) must match the size of tensor b \((\d+)\) at non-singleton dimension [23]'
@@ -72,5 +73,5 @@ def _multiple(size: Sequence[int], stride: int) -> tuple[int, ...]:
     return tuple(side + -side % stride for side in size)
 
 
-def _rounded_up(sizes: Mapping[str, tuple[int, ...]], stride: int) -> list[Change]:
+def _rounded_up(sizes: Mapping[str, tuple[int, ...]], stride: int) -> list[Remedy]:
     return [set_value(key, _multiple(size, stride)) for key, size in sizes.items() if _multiple(size, stride) != size]

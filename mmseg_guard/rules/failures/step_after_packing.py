@@ -21,7 +21,7 @@ from typing import Match
 from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, own_steps, position
+from mmseg_guard.rules.shared.remedies import config_change, own_steps, position
 
 _PACKING = ('PackSegInputs', 'DefaultFormatBundle', 'Collect')
 
@@ -40,6 +40,6 @@ def image_is_packed_already(run: FailedRun, match: Match[str]) -> Cause | None:
             entries = list(run.config.get(pipeline))
             entries.insert(position(packing[0]), entries.pop(position(late[0])))
             words = f'move {late[0].name} before {packing[0].name} in {pipeline}'
-            change = Change(late[0].key, words, SetValue(pipeline, entries))
-            return Cause(f'{late[0].name} comes after {packing[0].name}', [change], safe=True)
+            reordered = config_change(late[0].key, words, SetValue(pipeline, entries))
+            return Cause(f'{late[0].name} comes after {packing[0].name}', [reordered], safe=True)
     return None

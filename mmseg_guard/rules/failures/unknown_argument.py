@@ -22,10 +22,10 @@ import difflib
 from typing import Match, Sequence
 
 from mmseg_guard.core.config_tree import ConfigPart
-from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.edits import Remedy, SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.remedies import Change, remove_arguments, set_value
+from mmseg_guard.rules.shared.remedies import config_change, remove_arguments, set_value
 
 UNEXPECTED = r"(?:(\w+)(?:\.|: ))?__init__\(\) got an unexpected keyword argument '(\w+)'"
 _WRAPPER_ARGUMENTS = ('times', 'dataset')
@@ -96,9 +96,9 @@ def _refused(run: FailedRun, part: ConfigPart, argument: str) -> list[str]:
     return list(dict.fromkeys([argument, *others]))
 
 
-def _renamed(part: ConfigPart, old: str, new: str) -> Change:
+def _renamed(part: ConfigPart, old: str, new: str) -> Remedy:
     arguments = {new if name == old else name: value for name, value in part.arguments.items()}
-    return Change(f'{part.key}.{old}', f'rename {old} to {new} in {part.key}', SetValue(part.key, arguments))
+    return config_change(f'{part.key}.{old}', f'rename {old} to {new} in {part.key}', SetValue(part.key, arguments))
 
 
 @explains(r"__init__\(\) got multiple values for keyword argument '(\w+)'")

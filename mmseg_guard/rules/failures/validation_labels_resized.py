@@ -20,10 +20,11 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.batch_sizes import CROPS, RESIZES
-from mmseg_guard.rules.shared.remedies import Change, move_step_after, own_steps, remove_steps
+from mmseg_guard.rules.shared.remedies import move_step_after, own_steps, remove_steps
 
 SHAPES_DIFFER = (
     r'The shape of the mask \[(\d+, \d+)\] at index \d does not match the shape of the indexed tensor \[\d+, \d+\]'
@@ -51,7 +52,7 @@ def step_follows_the_labels(run: FailedRun, match: Match[str]) -> Cause | None:
     return Cause(message, changes, reason=_REASON, safe=bool(step and step.name in RESIZES))
 
 
-def _changes(run: FailedRun, pipeline: str) -> list[Change]:
+def _changes(run: FailedRun, pipeline: str) -> list[Remedy]:
     steps = own_steps(run.config, pipeline)
     loader = next((step for step in steps if step.name == 'LoadAnnotations'), None)
     later = steps[steps.index(loader) :] if loader else []

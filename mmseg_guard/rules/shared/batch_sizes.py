@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Sequence
 
 from mmseg_guard.core.config_tree import ConfigPart
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.rules.shared.remedies import Change, add_step, add_step_after, own_steps, set_value
+from mmseg_guard.rules.shared.remedies import add_step, add_step_after, own_steps, set_value
 
 RESIZES = ('Resize', 'RandomResize', 'RandomChoiceResize', 'ResizeShortestEdge', 'ResizeToMultiple', 'SegRescale')
 CROPS = ('RandomCrop', 'CenterCrop')
@@ -32,7 +33,7 @@ def uncropped(run: FailedRun, pipeline: str) -> ConfigPart | None:
     return sizing[-1] if sizing and sizing[-1].name not in CROPS else None
 
 
-def add_crops(run: FailedRun, size: Sequence[int] | None = None) -> list[Change]:
+def add_crops(run: FailedRun, size: Sequence[int] | None = None) -> list[Remedy]:
     """Crop wherever training does not: to ``size``, or else to the size that it pads to."""
     crop = {'type': 'RandomCrop', 'crop_size': tuple(size or next(iter(training_sizes(run).values()), _USUAL_CROP))}
     if not run.config:
@@ -43,7 +44,7 @@ def add_crops(run: FailedRun, size: Sequence[int] | None = None) -> list[Change]
     return [add_step_after(run.config, crop, anchor) for anchor in anchors if anchor]
 
 
-def pad_for_evaluation(run: FailedRun, divisor: int) -> list[Change]:
+def pad_for_evaluation(run: FailedRun, divisor: int) -> list[Remedy]:
     """Make both sides of every image a multiple of ``divisor``. The prediction still gets the size of the labels."""
     if run.preprocessor:
         return [set_value(f'{run.preprocessor}.test_cfg', {'size_divisor': divisor})]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import TRAIN
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.images import Bands
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decoders import Decoder
@@ -15,12 +15,6 @@ from mmseg_guard.labels.bands import accepted_numbers, pooled
 from mmseg_guard.rules.shared.remedies import settings_text
 
 FOR_BYTES_ONLY = 'PhotoMetricDistortion'
-
-
-class Remedy(NamedTuple):
-    help: str
-    fix: Fix | None = None
-    keys: tuple[str, ...] = ()
 
 
 def range_text(bands: Bands) -> str:
@@ -100,4 +94,4 @@ def _remedy(images: ReceivedImages, summary: str, edits: list[SetValue], bands: 
         by_hand.append(f'set in_channels={bands.channels} in the backbone, or load the images as it expects them')
     lines = [settings_text(edits), *by_hand] if edits else by_hand
     fix = None if by_hand else Fix(summary, False, tuple(edits))
-    return Remedy('\nand '.join(lines), fix, tuple(edit.key for edit in edits))
+    return Remedy('\nand '.join(lines), tuple(edit.key for edit in edits), fix)

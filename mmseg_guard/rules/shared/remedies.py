@@ -1,42 +1,40 @@
-"""Changes to a config, each made once and given both as words for the help and as an edit for `fix`."""
+"""Remedies that change a config. Each is stated once, as an edit, and its words are made from that."""
 
 from __future__ import annotations
 
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 
-
-class Change(NamedTuple):
-    # The setting to point at.
-    key: str
-    words: str
-    # None where the config is not known.
-    edit: SetValue | None = None
+# A list that repeats one value is written out up to this length, and as a product beyond it.
+_LONGEST_PLAIN_LIST = 3
 
 
 def step_text(step: Mapping[str, Any]) -> str:
-    return f'dict({", ".join(f"{name}={value!r}" for name, value in step.items())})'
+    """A part of a config as a user would type it: ``dict(type='Pad', size=(512, 512))``."""
+    arguments = ', '.join(f'{name}={value!r}' for name, value in step.items())
+    return f'dict({arguments})'
 
 
-def _config_text(value: Any) -> str:
-    """As a user would type it."""
+def _value_text(value: Any) -> str:
     if isinstance(value, Mapping) and value and all(isinstance(key, str) and key.isidentifier() for key in value):
         return step_text(value)
-    if isinstance(value, list) and len(value) > 3 and all(item == value[0] for item in value[:-1]):
+    if isinstance(value, list) and len(value) > _LONGEST_PLAIN_LIST and all(item == value[0] for item in value[:-1]):
         return f'[{value[0]!r}] * {len(value) - 1} + [{value[-1]!r}]'
     return repr(value)
 
 
 def settings_text(edits: Iterable[SetValue]) -> str:
-    """ "set a and b to 5", with a line for each value."""
+    """The edits in words, with a line for each value: "set a and b to 5"."""
     keys_of: dict[tuple[str, str], list[str]] = {}
     for edit in edits:
-        is_a_part = isinstance(edit.value, Mapping) and 'type' in edit.value
-        verb, word = ('replace', 'with') if is_a_part else ('set', 'to')
-        keys_of.setdefault((verb, f'{word} {_config_text(edit.value)}'), []).append(edit.key)
+        if isinstance(edit.value, Mapping) and 'type' in edit.value:
+            wording = ('replace', f'with {_value_text(edit.value)}')
+        else:
+            wording = ('set', f'to {_value_text(edit.value)}')
+        keys_of.setdefault(wording, []).append(edit.key)
     return '\nand '.join(f'{verb} {listing(keys)} {value}' for (verb, value), keys in keys_of.items())
 
 
@@ -49,55 +47,79 @@ def command_help(fix: Fix, command: str) -> str:
     """The last lines of a help. A command that infers something says what it will do."""
     if fix.relabels:
         return ''
-    return f'or run:\n  {command}' if fix.safe else f'or, to {fix.summary}, run:\n  {command} --unsafe'
+    if fix.safe:
+        return f'or run:\n  {command}'
+    return f'or, to {fix.summary}, run:\n  {command} --unsafe'
 
 
-def set_value(key: str, value: Any) -> Change:
+def config_change(key: str, words: str, edit: SetValue | None = None) -> Remedy:
+    """One change to a config, which points at ``key``. Without an ``edit`` the user makes it by hand."""
+    if edit is None:
+        return Remedy(words, (key,))
+    return Remedy(words, (key,), Fix(words, False, (edit,)))
+
+
+def all_of(remedies: Sequence[Remedy], summary: str, safe: bool) -> Remedy:
+    """Remedies that belong together, as one. It has a fix only if each of them has."""
+    words = '\nand '.join(remedy.words for remedy in remedies)
+    keys = tuple(key for remedy in remedies for key in remedy.keys)
+    fixes = [remedy.fix for remedy in remedies if remedy.fix]
+    if not fixes or len(fixes) < len(remedies):
+        return Remedy(words, keys)
+    edits = tuple(edit for fix in fixes for edit in fix.edits)
+    return Remedy(words, keys, Fix(summary, safe, edits))
+
+
+def set_value(key: str, value: Any) -> Remedy:
     edit = SetValue(key, value)
-    return Change(key, settings_text([edit]), edit)
+    return config_change(key, settings_text([edit]), edit)
 
 
-def remove_arguments(part: ConfigPart, names: Sequence[str]) -> Change:
+def remove_arguments(part: ConfigPart, names: Sequence[str]) -> Remedy:
     kept = {name: value for name, value in part.arguments.items() if name not in names}
-    return Change(f'{part.key}.{names[0]}', f'remove {listing(names)} from {part.key}', SetValue(part.key, kept))
+    return config_change(f'{part.key}.{names[0]}', f'remove {listing(names)} from {part.key}', SetValue(part.key, kept))
 
 
-def remove_steps(config: ConfigTree, steps: Sequence[ConfigPart]) -> list[Change]:
-    """One change per pipeline, since each edit replaces the whole list."""
-    changes = []
-    for holder in dict.fromkeys(step.holder for step in steps):
-        gone = [step for step in steps if step.holder == holder]
-        kept = [entry for index, entry in enumerate(config.get(holder)) if index not in map(position, gone)]
-        words = f'remove {listing(step.name for step in gone)} from {holder}'
-        changes.append(Change(gone[0].key, words, SetValue(holder, kept)))
-    return changes
+def remove_steps(config: ConfigTree, steps: Sequence[ConfigPart]) -> list[Remedy]:
+    """One remedy per pipeline, since each edit replaces the whole list."""
+    remedies = []
+    for pipeline in dict.fromkeys(step.holder for step in steps):
+        removed = [step for step in steps if step.holder == pipeline]
+        positions = {position(step) for step in removed}
+        kept = [entry for index, entry in enumerate(config.get(pipeline)) if index not in positions]
+        words = f'remove {listing(step.name for step in removed)} from {pipeline}'
+        remedies.append(config_change(removed[0].key, words, SetValue(pipeline, kept)))
+    return remedies
 
 
 def add_step(
     config: ConfigTree, pipeline: str, step: Mapping[str, Any], where: str, index: int | None = None
-) -> Change:
+) -> Remedy:
     """Put ``step`` at ``index`` of the list, or last. ``where`` says the same in words."""
-    steps, edit = config.get(pipeline), None
-    if steps is not None:
-        cut = len(steps) if index is None else index
-        edit = SetValue(pipeline, [*steps[:cut], dict(step), *steps[cut:]])
-    return Change(pipeline, f'add {step_text(step)} to {pipeline}, {where}', edit)
+    words = f'add {step_text(step)} to {pipeline}, {where}'
+    steps = config.get(pipeline)
+    if steps is None:
+        return config_change(pipeline, words)
+    if index is None:
+        index = len(steps)
+    return config_change(pipeline, words, SetValue(pipeline, [*steps[:index], dict(step), *steps[index:]]))
 
 
-def add_step_before(config: ConfigTree, step: Mapping[str, Any], anchor: ConfigPart) -> Change:
+def add_step_before(config: ConfigTree, step: Mapping[str, Any], anchor: ConfigPart) -> Remedy:
     return add_step(config, anchor.holder, step, f'before {anchor.name}', position(anchor))
 
 
-def add_step_after(config: ConfigTree, step: Mapping[str, Any], anchor: ConfigPart) -> Change:
+def add_step_after(config: ConfigTree, step: Mapping[str, Any], anchor: ConfigPart) -> Remedy:
     return add_step(config, anchor.holder, step, f'after {anchor.name}', position(anchor) + 1)
 
 
-def move_step_after(config: ConfigTree, step: ConfigPart, anchor: ConfigPart) -> Change:
+def move_step_after(config: ConfigTree, step: ConfigPart, anchor: ConfigPart) -> Remedy:
     """Both are in one pipeline, and ``anchor`` is the later one."""
     steps = list(config.get(step.holder))
-    steps.insert(position(anchor), steps.pop(position(step)))
+    moved = steps.pop(position(step))
+    steps.insert(position(anchor), moved)
     words = f'move {step.name} after {anchor.name} in {step.holder}'
-    return Change(anchor.key, words, SetValue(step.holder, steps))
+    return config_change(anchor.key, words, SetValue(step.holder, steps))
 
 
 def position(step: ConfigPart) -> int:
