@@ -22,39 +22,42 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from mmseg_guard.core.dataset import TEST, TRAIN
+from mmseg_guard.core.dataset import TEST, TRAIN, Layout
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.layout import likely_reason
 
 
+def _nothing_there(layout: Layout) -> tuple[str, Remedy]:
+    if layout.image_suffix:
+        found = f'no file that ends in {layout.image_suffix!r} in {layout.image_folder}'
+    else:
+        found = f'no mask in {layout.mask_folder} or below it'
+    key = layout.keys.get('image_folder')
+    return found, Remedy('point at the folder that holds the files', (key,) if key else ())
+
+
 @check(DatasetStats, 'that each dataset has samples', rank=1)
 def find_empty_dataset(stats: DatasetStats) -> Iterator[Finding]:
-    dataset = stats.dataset
+    dataset, spec = stats.dataset, stats.spec
     if dataset.pairs:
         return
-    layout = dataset.layout
-    found, advice, key, fix = likely_reason(stats) or (
-        f'no file that ends in {layout.image_suffix!r} in {layout.image_folder}'
-        if layout.image_suffix
-        else f'no mask in {layout.mask_folder} or below it',
-        'point at the folder that holds the files',
-        layout.keys.get('image_folder', ''),
-        None,
-    )
-    spec = stats.spec
+    found, remedy = likely_reason(stats) or _nothing_there(dataset.layout)
     others_train = dataset.split == TRAIN and any(other.pairs for other in spec.split(TRAIN))
     is_left_out = others_train and spec.framework.builds_empty_datasets and not stats.hints.is_fatal
+    effect = 'mmseg stops at start-up, with an error that does not name the cause'
+    if is_left_out:
+        effect = 'the run trains on its other datasets alone'
+    keys = remedy.keys or (dataset.key,)
     yield Finding(
         'empty-dataset',
         WARNING if dataset.split == TEST or is_left_out else ERROR,
         'a dataset finds no sample',
-        advice,
-        config_keys=(key or dataset.key,) if spec.framework.has_config else (),
+        remedy.words,
+        config_keys=keys if spec.framework.has_config else (),
         found=found,
-        effect='the run trains on its other datasets alone'
-        if is_left_out
-        else 'mmseg stops at start-up, with an error that does not name the cause',
-        fix=fix,
+        effect=effect,
+        fix=remedy.fix,
     )

@@ -27,6 +27,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decode import ProblemKind
@@ -35,36 +36,39 @@ from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.layout import built_in_loader_opens, likely_reason
 
+_RESTORE = Remedy(
+    'restore the files, or take their samples out of the dataset; an image with no object needs a mask of zeros'
+)
+
 
 @check(DatasetStats, 'that every image has a mask', rank=2)
 def find_missing_files(stats: DatasetStats) -> Iterator[Finding]:
     masks = {pair: pair.mask for pair, problem in stats.bad_masks if problem.kind == ProblemKind.MISSING}
     images = {pair: pair.image or '' for pair, problem in stats.bad_images if problem.kind == ProblemKind.MISSING}
+    # A sample that lacks both is named once, by its mask.
     files = tuple({**images, **masks}.values())
-    if not files and not any(pair.image for pair in stats.dataset.pairs or ()):
-        raise Unknown('no image was listed')
     if not files:
+        if not any(pair.image for pair in stats.dataset.pairs or ()):
+            raise Unknown('no image was listed')
         return
-    found, advice, key, fix = likely_reason(stats) or (
-        f'{count(len(files), "sample")} of {stats.total:,} in {stats.dataset.key}',
-        'restore the files, or take their samples out of the dataset; an image with no object needs a mask of zeros',
-        '',
-        None,
-    )
-    roles = [role for role, missing in ((Role.LOAD_LABELS, masks), (Role.LOAD_IMAGE, images)) if missing]
-    is_proven = any(built_in_loader_opens(stats, role) for role in roles)
+    how_many = f'{count(len(files), "sample")} of {stats.total:,} in {stats.dataset.key}'
+    found, remedy = likely_reason(stats) or (how_many, _RESTORE)
+    opens_mask = masks and built_in_loader_opens(stats, Role.LOAD_LABELS)
+    opens_image = images and built_in_loader_opens(stats, Role.LOAD_IMAGE)
+    if opens_mask or opens_image:
+        severity, effect = ERROR, 'a FileNotFoundError when that sample is loaded'
+    else:
+        severity, effect = WARNING, 'a FileNotFoundError, unless your own code opens other files'
     yield Finding(
         'missing-mask',
-        ERROR if is_proven else WARNING,
+        severity,
         'a mask does not exist' if masks else 'a listed image does not exist',
-        advice,
+        remedy.words,
         files,
-        (key,) if key else (),
+        remedy.keys,
         found=found,
-        effect='a FileNotFoundError when that sample is loaded'
-        if is_proven
-        else 'a FileNotFoundError, unless your own code opens other files',
+        effect=effect,
         files_checked=stats.total,
-        fix=fix,
+        fix=remedy.fix,
         cause='mask' if masks else 'image',
     )

@@ -41,11 +41,11 @@ def one_value_per_channel(run: FailedRun, match: Match[str]) -> Cause:
         advice = (
             f'{larger.words} or more\nif it is so already, the last batch of an epoch has one image: {drop_last.words}'
         )
-        return Cause('a training batch has only one image', (), advice, [larger.key], _REASON)
+        return Cause('a training batch has only one image', (), advice, [larger.keys[0]], _REASON)
     if size > 1:
         return Cause('the last batch of an epoch has only one image', [drop_last], reason=_REASON, safe=True)
     endless = run.config.get(f'{run.loader()}.sampler.type') == 'InfiniteSampler'
-    dropped = endless or run.config.get(drop_last.key, run.framework.drops_last_batch)
+    dropped = endless or run.config.get(drop_last.keys[0], run.framework.drops_last_batch)
     advice = 'if two images do not fit in memory, use a smaller crop'
     return Cause(
         'a training batch has only one image', [larger] if dropped else [larger, drop_last], advice, reason=_REASON

@@ -47,7 +47,7 @@ def step_follows_the_labels(run: FailedRun, match: Match[str]) -> Cause | None:
     changes = [change for key in pipelines for change in _changes(run, key)]
     if not changes:
         return None
-    step = run.config.part(changes[0].key)
+    step = run.config.part(changes[0].keys[0])
     message = f'{step.name if step else "a step"} changes the size of the labels that the metric compares with'
     return Cause(message, changes, reason=_REASON, safe=bool(step and step.name in RESIZES))
 
