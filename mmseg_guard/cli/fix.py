@@ -32,6 +32,12 @@ _ANSWER_OPTIONS = (
         'or "transparent", and may start with a split (train:1=0). May be repeated.',
     ),
     click.option('--colors', metavar='FILE', help="Which colour is which class: CVAT's labelmap.txt, a CSV or JSON."),
+    click.option(
+        '--assume',
+        multiple=True,
+        metavar='TOPIC=ANSWER',
+        help='How to read a file that can be read in two ways. A refusal prints the answers.',
+    ),
     click.option('--num-classes', type=click.IntRange(min=1), help='How many classes there are, with the background.'),
     click.option(
         '--reduce-zero-label/--no-reduce-zero-label',
@@ -44,7 +50,7 @@ _ANSWER_OPTIONS = (
 
 
 def answer_options(command: Callable[..., Any]) -> Any:
-    """Adds the arguments dry_run, unsafe, maps, colors, num_classes, reduce_zero and no_rehearse."""
+    """Adds the arguments dry_run, unsafe, maps, colors, assume, num_classes, reduce_zero and no_rehearse."""
     for option in reversed(_ANSWER_OPTIONS):
         command = option(command)
     return command
@@ -95,6 +101,7 @@ def fix(
     unsafe: bool,
     maps: tuple[str, ...],
     colors: str | None,
+    assume: tuple[str, ...],
     num_classes: int | None,
     reduce_zero: bool | None,
     no_rehearse: bool,
@@ -110,13 +117,19 @@ def fix(
 ) -> int:
     """Write a repaired copy of CONFIG, and of its masks if need be, and check it. The originals are never touched."""
     from mmseg_guard.checks.folder import MaskFolder
+    from mmseg_guard.core.questions import Assumptions, Question
     from mmseg_guard.fix.folder_target import FolderTarget
     from mmseg_guard.fix.plan import FixOptions
     from mmseg_guard.fix.run import repair
 
     # For a folder, the class count says what is expected. It is not yet an answer to a finding.
     request = FixOptions(
-        answers_of(maps, None if masks else num_classes, reduce_zero), unsafe, dry_run, colors, not no_rehearse
+        answers_of(maps, None if masks else num_classes, reduce_zero),
+        unsafe,
+        dry_run,
+        colors,
+        not no_rehearse,
+        Assumptions(assume),
     )
     target: Target
     train_flags: list[str] = []
@@ -133,5 +146,8 @@ def fix(
             raise click.UsageError(
                 'give either CONFIG, or --masks DIR with --num-classes N and the options for folders'
             )
-        outcome = repair(target, out, scan_options(ignore, jobs, no_cache), request)
+        try:
+            outcome = repair(target, out, scan_options(ignore, jobs, no_cache), request)
+        except Question as question:
+            raise CannotRun(question.text(own_command())) from None
     return print_outcome(outcome, request, output_format, train_flags)

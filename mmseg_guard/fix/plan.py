@@ -12,6 +12,7 @@ from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.edits import Fix, SetValue, TurnMasks
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.pipeline import LabelOp, OpKind
+from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
@@ -40,6 +41,7 @@ class FixOptions:
     # The path of a colour table.
     table: str | None = None
     rehearse: bool = True
+    assumed: Assumptions = NO_ASSUMPTIONS
 
 
 class Applied(NamedTuple):

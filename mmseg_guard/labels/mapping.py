@@ -12,6 +12,8 @@ from mmseg_guard.core.stored import NAN, MaskFacts, Storage, StoredMask
 
 # What a repaired mask is stored as.
 PLAIN_PNG = Storage('PNG', 'L')
+# How far noise moves a value, as a share of the highest one. It stays short of a middle grey.
+_NOISE_REACH = 1 / 3
 
 
 class Stored(NamedTuple):
@@ -41,6 +43,30 @@ class Stored(NamedTuple):
 
 def stored_keys(facts: MaskFacts) -> tuple[Stored, ...]:
     return tuple(map(Stored, facts.values, facts.colors or [()] * len(facts.values)))
+
+
+class Majority(NamedTuple):
+    """The value that covers most of one mask."""
+
+    key: Stored
+    percent: int
+
+
+def majority_of(facts: MaskFacts) -> Majority | None:
+    """None if no value covers more than half of the mask. In a lossy file, a value's noise counts with it."""
+    pixels = max(facts.counts, default=0)
+    if not pixels:
+        return None
+    place = facts.counts.index(pixels)
+    if facts.storage.lossy:
+        levels = np.array(facts.values, float).reshape(len(facts.values), -1)
+        is_near = np.abs(levels - levels[place]).max(axis=1) <= _NOISE_REACH * levels.max()
+        pixels = int(np.dot(is_near, facts.counts))
+    total = sum(facts.counts)
+    if 2 * pixels <= total:
+        return None
+    color = facts.colors[place] if facts.colors else ()
+    return Majority(Stored(facts.values[place], color), round(100 * pixels / total))
 
 
 def _distinct(mask: StoredMask) -> tuple[np.ndarray, np.ndarray]:

@@ -33,6 +33,10 @@ _MOST_TINT = 40
 _NEAR_BLACK, _NEAR_WHITE = 16, 240
 # Noise and soft edges spread few pixels over many greys. Classes put many pixels on few.
 _MOST_GREY_CLASSES, _MOST_EDGE_SHARE = 8, 1 / 7
+# How far noise moves most pixels.
+NOISE_REACH = 48
+# No single level of noise that lies so far from its true value covers this share.
+_LEAST_PEAK_SHARE = 0.002
 
 
 def voc_color(index: int) -> tuple[int, ...]:
@@ -159,3 +163,16 @@ def leaves_out_zero(num_names: int, pixels: Mapping[Stored, int]) -> bool:
     has_one_more = max(levels, default=0) == num_names or len(levels) == num_names + 1
     zeros = sum(number for key, number in pixels.items() if key.number == 0)
     return num_names == 1 or (has_one_more and 2 * zeros > sum(pixels.values()))
+
+
+def noise_peaks(pixels: Mapping[Stored, int]) -> list[tuple[float, ...]]:
+    """The colours round which the pixels of lossy masks pile up, the darkest first."""
+    least = _LEAST_PEAK_SHARE * sum(pixels.values())
+    peaks: list[tuple[float, ...]] = []
+    for key in sorted(pixels, key=pixels.__getitem__, reverse=True):
+        if pixels[key] < least:
+            break
+        distances = (max(abs(own - other) for own, other in zip(key.rgb, peak)) for peak in peaks)
+        if all(distance > NOISE_REACH for distance in distances):
+            peaks.append(key.rgb)
+    return sorted(peaks, key=sum)
