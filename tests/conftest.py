@@ -11,6 +11,9 @@ import pytest
 SHARED_OUT = ('tests/openmmlab/', 'tests/pytorch/', 'tests/gpu/')
 # torch 1.13 from conda-forge can hang with threads once a loader has forked.
 os.environ['OMP_NUM_THREADS'] = '1'
+# The stacks are installed uncompiled. Without bytecode, each import of mmseg costs twice as much or more.
+os.environ.pop('PYTHONDONTWRITEBYTECODE', None)
+sys.dont_write_bytecode = False
 
 
 def pytest_ignore_collect(collection_path, config):
