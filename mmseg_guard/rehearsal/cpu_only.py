@@ -1,0 +1,113 @@
+"""Running code that names a GPU on the CPU, so that a trial ends alike on every machine."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from typing import Any, Callable, Iterator, NoReturn
+from unittest import mock
+
+from mmseg_guard.errors import Unknown
+
+_TENSOR_TYPES = ('Float', 'Double', 'Half', 'Long', 'Int', 'Short', 'Char', 'Byte', 'Bool')
+_COLLECTIVES = ('all_', 'barrier', 'broadcast', 'gather', 'reduce', 'scatter')
+
+
+@contextlib.contextmanager
+def on_the_cpu() -> Iterator[None]:
+    """Inside, there is no GPU, and ``.cuda()``, ``.to('cuda')`` and ``device='cuda'`` mean the CPU."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=''))
+        torch = sys.modules.get('torch')
+        if torch is not None:
+            for owner, name, replacement in _replacements(torch):
+                stack.enter_context(mock.patch.object(owner, name, replacement, create=True))
+            stack.enter_context(_device_arguments(torch))
+        yield
+
+
+def as_one_process() -> None:
+    """For a child process. The parent's thread pools did not survive the fork, and the other ranks are not ours."""
+    if 'cv2' in sys.modules:
+        sys.modules['cv2'].setNumThreads(0)
+    torch = sys.modules.get('torch')
+    if torch is None:
+        return
+    torch.set_num_threads(1)
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized():
+        distributed.is_initialized = lambda: False
+        for name in dir(distributed):
+            if name.startswith(_COLLECTIVES) and name != 'reduce_op':
+                setattr(distributed, name, _no_other_ranks)
+
+
+def _no_other_ranks(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise Unknown('it needs several processes, and a trial has one')
+
+
+def _no_cuda() -> NoReturn:
+    raise RuntimeError('a trial does not use CUDA')
+
+
+def _nothing(*arguments: Any, **keywords: Any) -> None:
+    pass
+
+
+def _cpu_for(device: Any) -> Any:
+    """Anything that names no GPU is given back. A bare number names one."""
+    is_named = isinstance(device, str) or type(device).__name__ == 'device'
+    if type(device) is int or (is_named and str(device).startswith('cuda')):
+        return 'cpu'
+    return device
+
+
+def _with_cpu_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
+    if 'device' not in keywords:
+        return keywords
+    return {**keywords, 'device': _cpu_for(keywords['device'])}
+
+
+def _replacements(torch: Any) -> Iterator[tuple[Any, str, Any]]:
+    real_to, real_load = torch.Tensor.to, torch.load
+
+    def to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+        if arguments:
+            arguments = (_cpu_for(arguments[0]), *arguments[1:])
+        return real_to(tensor, *arguments, **_with_cpu_keywords(keywords))
+
+    @functools.wraps(real_load)
+    def load(f: Any, map_location: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        return real_load(f, _cpu_for(map_location or 'cpu'), *arguments, **keywords)
+
+    yield torch.Tensor, 'to', to
+    yield torch.Tensor, 'cuda', lambda tensor, *_, **__: tensor
+    yield torch.Tensor, 'pin_memory', lambda tensor, *_, **__: tensor
+    yield torch, 'load', load
+    yield torch.cuda, 'is_available', lambda: False
+    yield torch.cuda, 'device_count', lambda: 0
+    yield torch.cuda, 'current_device', lambda: 0
+    yield torch.cuda, '_lazy_init', _no_cuda
+    for name in ('synchronize', 'empty_cache', 'set_device'):
+        yield torch.cuda, name, _nothing
+    for kind in _TENSOR_TYPES:
+        yield torch.cuda, f'{kind}Tensor', getattr(torch, f'{kind}Tensor')
+    if 'mmengine.device.utils' in sys.modules:
+        yield sys.modules['mmengine.device.utils'], 'DEVICE', 'cpu'
+
+
+def _device_arguments(torch: Any) -> Any:
+    """A context for every function that takes ``device=``. Before torch 1.13 there is none to be had."""
+    mode: Any = getattr(getattr(torch, 'overrides', None), 'TorchFunctionMode', None)
+    if not hasattr(mode, '__enter__'):
+        return contextlib.nullcontext()
+
+    class CpuForGpu(mode):
+        def __torch_function__(
+            self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return function(*args, **_with_cpu_keywords(kwargs or {}))
+
+    return CpuForGpu()
