@@ -9,6 +9,11 @@ from mmseg_guard.errors import CannotRun
 
 # What `--assume TOPIC=ANSWER` may speak about. None where the answers are words of the user's own file.
 TOPICS: Mapping[str, tuple[str, ...] | None] = {
+    'masks': ('merged',),
+    'mask-number': ('next', 'previous'),
+    'pairs': ('listed', 'names'),
+    'lists': None,
+    'groups': ('none',),
     'id': None,
     'name': None,
     'color': None,

@@ -11,6 +11,7 @@ import numpy as np
 
 from mmseg_guard.common.wording import command_line, listing, short_path
 from mmseg_guard.core.dataset import Split
+from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions
 from mmseg_guard.data.pairing import has_image_extension, walk_files
 from mmseg_guard.data.polygon_files import PolygonFormat
 from mmseg_guard.errors import CannotRun
@@ -61,6 +62,7 @@ class Choices(NamedTuple):
     images: Sequence[str] = ()
     masks: Sequence[str] = ()
     suffix: str = ''
+    assumed: Assumptions = NO_ASSUMPTIONS
 
 
 class DataFolder:

@@ -22,7 +22,9 @@ from mmseg_guard.init.target import NewConfig
 from mmseg_guard.openmmlab.config import require_mmseg
 
 
-class Wishes(NamedTuple):
+class InitOptions(NamedTuple):
+    """What the command line says about the config."""
+
     base: str | None
     iterations: int | None
     # The user's command, for the help to add answers to.
@@ -67,14 +69,16 @@ def _name_sources(outcome: Outcome, sources: Mapping[str, str], staging: str) ->
     ]
 
 
-def start(download: Download, wishes: Wishes, out: str, options: Options, request: FixOptions) -> tuple[str, Outcome]:
+def start(
+    download: Download, wanted: InitOptions, out: str, options: Options, request: FixOptions
+) -> tuple[str, Outcome]:
     """Gives a text about what was found in the folder, and what the planner made of it."""
     require_mmseg()
-    base = find_base(wishes.base) if wishes.base else None
+    base = find_base(wanted.base) if wanted.base else None
     with tempfile.TemporaryDirectory(prefix='mmseg_guard_') as staging:
         prepared = Preparer(staging, options.scan, options.progress).prepare(download)
         reduce_zero = bool(download.answers.reduce_zero)
-        target = NewConfig(prepared, download.root, base, reduce_zero, wishes.iterations, wishes.command)
+        target = NewConfig(prepared, download.root, base, reduce_zero, wanted.iterations, wanted.command)
         found = '\n'.join(_found(prepared, target, base))
         answers = _beside_table(prepared.classes.stated, request.table).then(request.answers)
         outcome = repair(target, out, options, dataclasses.replace(request, answers=answers))
