@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-import linecache
 import traceback
 from types import FrameType
 from typing import Any, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any, Iterator, Mapping, Sequence
 from mmseg_guard.core.failure import Building, Failure, Frame, Shape, Stage, stage_of
 from mmseg_guard.errors import exception_chain
 from mmseg_guard.system.log import parse_log
-from mmseg_guard.system.tracebacks import find_failures, only_repeats
+from mmseg_guard.system.tracebacks import find_failures, frames_of, only_repeats
 
 _TEXT_LENGTH = 2_000
 _STEP_FUNCTIONS = ('run_iter', 'train_step', 'val_step', 'test_step')
@@ -69,19 +68,17 @@ def _unwrapped(error: BaseException) -> tuple[Failure, list[FrameType]]:
 
 
 def _as_raised(error: BaseException) -> tuple[Failure, list[FrameType]]:
-    walked = list(traceback.walk_tb(error.__traceback__))
-    frames = tuple(_frame(frame, line) for frame, line in walked)
+    live = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = tuple(map(_with_owner, frames_of(error), live))
     text = ''
     with contextlib.suppress(Exception):
         text = str(error)
-    return Failure(Stage.UNKNOWN, type(error).__name__, text, frames), [frame for frame, _ in walked]
+    return Failure(Stage.UNKNOWN, type(error).__name__, text, frames), live
 
 
-def _frame(frame: FrameType, line: int) -> Frame:
-    path, owner = frame.f_code.co_filename, frame.f_locals.get('self')
-    code = linecache.getline(path, line).strip()[:160]
-    name = '' if owner is None else type(owner).__name__
-    return Frame(path.replace('\\', '/'), str(line), frame.f_code.co_name, code, name)
+def _with_owner(frame: Frame, live: FrameType) -> Frame:
+    owner = live.f_locals.get('self')
+    return frame if owner is None else dataclasses.replace(frame, owner=type(owner).__name__)
 
 
 def _model_key(live: Sequence[FrameType]) -> str:

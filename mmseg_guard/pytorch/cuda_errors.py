@@ -16,10 +16,10 @@ from mmseg_guard.pytorch.environment import collect_environment, validate_argume
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules.catalog import checks_for, run_check, run_checks
 from mmseg_guard.rules.system.cuda_error import diagnosis_failed
-from mmseg_guard.system.crash import CrashFacts
+from mmseg_guard.system.crash import Crash, CrashFacts
 from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
 from mmseg_guard.system.log import parse_log
-from mmseg_guard.system.log_crash import Crash, Frame
+from mmseg_guard.system.tracebacks import frames_of
 
 # The guard knows more about these two than a traceback can tell.
 _NOT_FROM_THE_TRACEBACK = ('labels-suspected', 'cuda-error')
@@ -109,11 +109,8 @@ def _apply_environment_rules(environment: EnvFacts | None) -> tuple[list[Finding
 
 def _crash_of(error: BaseException) -> Crash:
     crashes = parse_log(str(error)).crashes
-    frames = tuple(
-        Frame(frame.filename.replace('\\', '/'), str(frame.lineno), frame.name, (frame.line or '')[:160])
-        for frame in traceback.extract_tb(error.__traceback__)
-    )
-    return Crash(crashes[0].message if crashes else describe_error(error), frames)
+    message = crashes[0].message if crashes else describe_error(error)
+    return Crash(message, frames_of(error))
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, Iterable, Iterator
 
 from mmseg_guard.common.files import encoding_of
-from mmseg_guard.system.log_crash import Crash, find_crashes
+from mmseg_guard.system.crash import Crash, find_crashes
 
 CHUNK_BYTES = 1 << 20
 # Of a longer log the start (environment and config) and the end (the crash) are kept.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TypeVar
 
 from mmseg_guard.errors import Unknown
+from mmseg_guard.system.crash import Crash
 from mmseg_guard.system.environment import version_numbers
 from mmseg_guard.system.log import LogFacts, Quote
-from mmseg_guard.system.log_crash import Crash
 
 Fact = TypeVar('Fact')
 

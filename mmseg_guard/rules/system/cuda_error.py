@@ -37,10 +37,9 @@ from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.errors import Unknown, describe_error
 from mmseg_guard.rules.catalog import ANY_ERROR, check
 from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
-from mmseg_guard.system.crash import CrashFacts
+from mmseg_guard.system.crash import Crash, CrashFacts
 from mmseg_guard.system.environment import NoCudaFacts
 from mmseg_guard.system.log import LogFacts
-from mmseg_guard.system.log_crash import Crash
 
 CODE = 'cuda-error'
 _CONVOLUTION = r'modules/conv\.py|F\.conv(?:_transpose)?\dd'

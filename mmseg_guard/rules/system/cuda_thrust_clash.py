@@ -34,9 +34,9 @@ from mmseg_guard.rules.shared.cuda import (
     known,
     logged_torch_cuda,
 )
+from mmseg_guard.system.crash import Crash
 from mmseg_guard.system.environment import EnvFacts
 from mmseg_guard.system.log import LogFacts
-from mmseg_guard.system.log_crash import Crash
 
 CODE = 'cuda-thrust-clash'
 _THRUST_USERS = ('MinkowskiEngine', 'cupy', 'k2')

@@ -38,9 +38,9 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, known, logged_mmcv_version, stray_accesses
+from mmseg_guard.system.crash import Crash
 from mmseg_guard.system.environment import EnvFacts, version_numbers
 from mmseg_guard.system.log import LogFacts, Quote
-from mmseg_guard.system.log_crash import Crash
 
 CODE = 'device-not-current'
 _NEVER_GUARDED = ('PSAMask', 'RoIAlignRotated')
