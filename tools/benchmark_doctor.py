@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from mmseg_guard.checks.log import rank_causes
-from mmseg_guard.system.log import read_log
+from mmseg_guard.doctor.log_file import read_log
 
 MEGABYTES = (1, 10, 100)
 ALLOWED_GROWTH = 2.0

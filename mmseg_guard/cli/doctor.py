@@ -25,7 +25,7 @@ def doctor(log: str | None, output_format: str) -> int:
         import_from_working_folder()
         return print_report(diagnose_machine(), output_format)
 
-    from mmseg_guard.checks.log import diagnose_log_file
+    from mmseg_guard.doctor.log_file import diagnose_log_file
 
     report = diagnose_log_file(log)
     if report.findings or report.crashed or output_format == 'json':

@@ -12,10 +12,11 @@ from dataclasses import replace
 from typing import Any
 
 from mmseg_guard.core.report import Report
+from mmseg_guard.doctor.distributions import list_distributions
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.system import probes
 from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
-from mmseg_guard.system.install import InstallFacts, Trial, list_distributions
+from mmseg_guard.system.install import InstallFacts, Trial
 
 TRIALS_TIMEOUT_SECONDS = 300
 _TRIALS_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), 'install_trials.py')

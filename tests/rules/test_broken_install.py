@@ -3,10 +3,11 @@ import sys
 import pytest
 
 from mmseg_guard.core.report import Report
+from mmseg_guard.doctor.distributions import list_distributions
 from mmseg_guard.doctor.machine import diagnose_machine
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules.catalog import run_checks
-from mmseg_guard.system.install import Distribution, InstallFacts, Trial, list_distributions
+from mmseg_guard.system.install import Distribution, InstallFacts, Trial
 from tests.harness.doctor_logs import UNDEFINED, xid
 from tests.harness.fake_tools import A100, install_kernel_log, install_tool
 from tests.harness.support import assert_snapshot, codes

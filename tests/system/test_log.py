@@ -7,10 +7,11 @@ import re
 import pytest
 
 from mmseg_guard.checks.log import rank_causes
+from mmseg_guard.doctor import log_file
+from mmseg_guard.doctor.log_file import read_log
 from mmseg_guard.render.text import render_report
 from mmseg_guard.rules.catalog import checks_for, rules
-from mmseg_guard.system import log as log_module
-from mmseg_guard.system.log import LogFacts, parse_log, read_log
+from mmseg_guard.system.log import LogFacts, parse_log
 from tests.harness import doctor_logs as logs
 from tests.harness.support import codes, guard
 
@@ -32,13 +33,13 @@ def test_a_log_that_starts_with_a_hole():
 @pytest.mark.parametrize('encoding', ['utf-8', 'utf-16'])
 @pytest.mark.parametrize('chunk_bytes', [257, 300, 301])
 def test_chunk_borders_change_nothing(monkeypatch, encoding, chunk_bytes):
-    monkeypatch.setattr(log_module, 'CHUNK_BYTES', chunk_bytes)
+    monkeypatch.setattr(log_file, 'CHUNK_BYTES', chunk_bytes)
     for text in TEXTS:
         assert read_log(io.BytesIO(text.encode(encoding))) == parse_log(text)
 
 
 def test_an_overlong_log_keeps_its_start_and_its_end(monkeypatch):
-    monkeypatch.setattr(log_module, 'CHUNK_BYTES', 200)
+    monkeypatch.setattr(log_file, 'CHUNK_BYTES', 200)
     text = logs.collect_env(cuda='11.1') + 'Iter [50/80000] loss: 0.91\n' * 4000 + logs.BACKWARD + logs.BAD_SORT
     log = read_log(io.BytesIO(text.encode()))
     report = rank_causes(log)
