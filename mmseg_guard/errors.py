@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from mmseg_guard.core.findings import Finding
 
 
+# Some errors quote a whole config or tensor.
+_TEXT_LENGTH = 400
+
+
 class GuardError(RuntimeError):
     """A run was halted. ``str()`` holds the whole diagnosis, and ``findings`` holds it as data."""
 
@@ -28,7 +32,11 @@ def guard_error_class(findings: Sequence[Finding], diagnosis: str) -> Any:
     return _CarriesFindings(GuardError.__name__, (GuardError,), members)
 
 
-copyreg.pickle(_CarriesFindings, lambda cls: (guard_error_class, (cls.findings, cls.diagnosis)))  # type: ignore[attr-defined]
+def _pickled(cls: Any) -> tuple[Any, ...]:
+    return guard_error_class, (cls.findings, cls.diagnosis)
+
+
+copyreg.pickle(_CarriesFindings, _pickled)
 
 
 class CannotRun(Exception):
@@ -57,4 +65,4 @@ def exception_chain(error: BaseException) -> list[BaseException]:
 def describe_error(error: BaseException) -> str:
     """One line for an exception: its type and the start of its text."""
     text = ' '.join(str(error).split())
-    return f'{type(error).__name__}: {text[:400]}' if text else type(error).__name__
+    return f'{type(error).__name__}: {text[:_TEXT_LENGTH]}' if text else type(error).__name__

@@ -20,4 +20,5 @@ class Throttle:
 
     @property
     def at_milestone(self) -> bool:
-        return not self.in_full and str(self.count).rstrip('0') == '1'
+        is_power_of_ten = str(self.count).rstrip('0') == '1'
+        return is_power_of_ten and not self.in_full

@@ -12,11 +12,14 @@ from mmseg_guard.common.values import Value
 
 def count(number: int, noun: str) -> str:
     """``count(3, 'mask')`` is "3 masks"."""
-    plural = 'es' if noun.endswith(('s', 'ch')) else 's'
-    return f'{number:,} {noun}{"" if number == 1 else plural}'
+    if number == 1:
+        return f'1 {noun}'
+    ending = 'es' if noun.endswith(('s', 'ch')) else 's'
+    return f'{number:,} {noun}{ending}'
 
 
 def percent(share: float) -> str:
+    """A share that is not zero is never shown as 0.0%."""
     return '<0.1%' if 0 < share < 0.001 else f'{share:.1%}'
 
 
@@ -25,10 +28,12 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     words = [str(item) for item in items]
     if len(words) > limit:
         return f'{", ".join(words[:limit])} and {len(words) - limit:,} more'
-    return ' and '.join(filter(None, [', '.join(words[:-1]), *words[-1:]]))
+    first, last = ', '.join(words[:-1]), ''.join(words[-1:])
+    return f'{first} and {last}' if first and last else first or last
 
 
 def value_text(value: Value) -> str:
+    """A number, or a colour such as "(255, 0, 0)"."""
     if isinstance(value, tuple):
         return f'({", ".join(map(value_text, value))})'
     return f'{value:.6g}' if isinstance(value, float) else str(value)
@@ -51,6 +56,7 @@ def pixels_text(pixels: Mapping[int, int] | Mapping[Value, int], limit: int = 6)
 
 
 def id_range(num_classes: int) -> str:
+    """The class ids, such as "0..18"."""
     return f'0..{num_classes - 1}' if num_classes > 1 else '0'
 
 

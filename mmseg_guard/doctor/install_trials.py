@@ -60,9 +60,10 @@ def _environment() -> Any:
 
 
 def run_trials(record: Callable[[str, Any], None]) -> None:
-    passed: set[str | None] = {None}
+    """The start of each trial is recorded too, so that one which kills the process is known."""
+    passed: set[str] = set()
     for package, statement, prerequisite in TRIALS:
-        if prerequisite in passed:
+        if prerequisite is None or prerequisite in passed:
             record('start', {'package': package, 'statement': statement})
             outcome = _try(package, statement)
             record('end', outcome)

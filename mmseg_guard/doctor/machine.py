@@ -18,6 +18,7 @@ from mmseg_guard.system import probes
 from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
 from mmseg_guard.system.install import InstallFacts, Trial
 
+# The first import of torch from a network disk can take minutes.
 TRIALS_TIMEOUT_SECONDS = 300
 _TRIALS_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), 'install_trials.py')
 # The child gets this process's search path, so that it judges the same packages.
@@ -25,6 +26,7 @@ _BOOTSTRAP = 'import runpy, sys; sys.path[:] = sys.argv[3:]; runpy.run_path(sys.
 
 
 def diagnose_machine() -> Report:
+    """Apply the rules about the install, and those about the environment that need no model."""
     report = Report()
     trials, environment = _run_trials(report)
     environment = environment or _environment_without_torch()
@@ -38,14 +40,7 @@ def diagnose_machine() -> Report:
 def _run_trials(report: Report) -> tuple[tuple[Trial, ...], EnvFacts | None]:
     with tempfile.TemporaryDirectory(prefix='mmseg_guard_doctor_') as folder:
         results = os.path.join(folder, 'results')
-        command = [sys.executable, '-c', _BOOTSTRAP, results, _TRIALS_SCRIPT, *sys.path]
-        quiet = subprocess.DEVNULL
-        try:
-            child = subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=TRIALS_TIMEOUT_SECONDS)
-            status = child.returncode
-            ending = f'Python was killed by signal {-status}' if status < 0 else f'Python exited with status {status}'
-        except subprocess.TimeoutExpired:
-            status, ending = 1, f'no answer within {TRIALS_TIMEOUT_SECONDS} seconds'
+        succeeded, ending = _run_child(results)
         records = _read_records(results)
     trials: list[Trial] = []
     environment = None
@@ -57,9 +52,22 @@ def _run_trials(report: Report) -> tuple[tuple[Trial, ...], EnvFacts | None]:
             trials[-1] = Trial(trials[-1].package, trials[-1].statement, **value)
         else:
             environment = value
-    if status and environment is None:
+    if not succeeded and environment is None:
         report.note_skipped('the remaining imports, and whether CUDA starts', ending)
     return tuple(trials), environment
+
+
+def _run_child(results: str) -> tuple[bool, str]:
+    """Whether the child ended well, and how it ended in words."""
+    command = [sys.executable, '-c', _BOOTSTRAP, results, _TRIALS_SCRIPT, *sys.path]
+    quiet = subprocess.DEVNULL
+    try:
+        child = subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=TRIALS_TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        return False, f'no answer within {TRIALS_TIMEOUT_SECONDS} seconds'
+    if child.returncode < 0:
+        return False, f'Python was killed by signal {-child.returncode}'
+    return child.returncode == 0, f'Python exited with status {child.returncode}'
 
 
 def _read_records(path: str) -> list[tuple[str, Any]]:
@@ -73,10 +81,12 @@ def _read_records(path: str) -> list[tuple[str, Any]]:
 def _environment_without_torch() -> EnvFacts:
     driver = probes.probe_driver()
     xids = probes.probe_xids()
+    if driver:
+        return EnvFacts(gpus=driver.gpus, driver_version=driver.version, xids=xids)
     # A card that fell off the bus silences nvidia-smi, and shows only in the kernel log.
-    if driver is None and not xids:
-        return NoCudaFacts(reason='there is no working torch, and nvidia-smi finds no GPU')
-    return EnvFacts(gpus=driver.gpus if driver else None, driver_version=driver.version if driver else None, xids=xids)
+    if xids:
+        return EnvFacts(xids=xids)
+    return NoCudaFacts(reason='there is no working torch, and nvidia-smi finds no GPU')
 
 
 def _note_inventory(report: Report, trials: tuple[Trial, ...], environment: EnvFacts) -> None:

@@ -6,19 +6,21 @@ import contextlib
 import sys
 import traceback
 from dataclasses import replace
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, NamedTuple, Sequence
 
 from mmseg_guard.checks.log import rank_causes
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import GuardError, describe_error, exception_chain
-from mmseg_guard.pytorch.environment import collect_environment, validate_arguments, with_fresh_kernel_log
+from mmseg_guard.pytorch.datasets import labels_were_checked, recent_sources
+from mmseg_guard.pytorch.environment import collect_environment, validate_arguments
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules.catalog import checks_for, run_check, run_checks
 from mmseg_guard.rules.system.cuda_error import diagnosis_failed
 from mmseg_guard.system.crash import Crash, CrashFacts
 from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
 from mmseg_guard.system.log import parse_log
+from mmseg_guard.system.probes import probe_xids
 from mmseg_guard.system.tracebacks import frames_of
 
 # The guard knows more about these two than a traceback can tell.
@@ -26,11 +28,24 @@ _NOT_FROM_THE_TRACEBACK = ('labels-suspected', 'cuda-error')
 _NOT_AT_THE_LOSS = 'those that were checked passed; padding or remapping after that check is not seen'
 
 
+class _Outcomes(NamedTuple):
+    """What the environment rules say."""
+
+    suspects: list[Finding]
+    # The codes that pass.
+    ruled_out: list[str]
+    # The codes that cannot be told, each with the reason.
+    unknown: list[tuple[str, str]]
+
+
 def _first_cuda_error(error: BaseException) -> BaseException | None:
     """The earliest in the chain: clean-up code that touches the GPU raises again, and hides the first."""
     for link in reversed(exception_chain(error)):
+        if not isinstance(link, RuntimeError) or isinstance(link, GuardError):
+            continue
+        # The text of a custom exception may itself raise.
         with contextlib.suppress(Exception):
-            if isinstance(link, RuntimeError) and not isinstance(link, GuardError) and parse_log(str(link)).crashes:
+            if parse_log(str(link)).crashes:
                 return link
     return None
 
@@ -69,42 +84,46 @@ def _diagnose(
     labels_doubt: str,
 ) -> list[Finding]:
     suspects, ruled_out, unknown = _apply_environment_rules(environment)
-    # Formatting a traceback shows source lines and no variables, so no tensor is printed.
-    text = ''.join(traceback.format_exception(type(error), error, error.__traceback__, chain=False))
-    if environment and environment.torch_cuda:
-        text += f' CUDA Runtime {environment.torch_cuda} MMCV: {environment.mmcv_version}'
     taken = {*_NOT_FROM_THE_TRACEBACK, *(finding.code for finding in suspects)}
-    suspects += [finding for finding in rank_causes(parse_log(text)).findings if finding.code not in taken]
+    suspects += [finding for finding in _causes_in_traceback(error, environment) if finding.code not in taken]
     codes = tuple(dict.fromkeys(finding.code for finding in suspects))
     facts = CrashFacts(
         _crash_of(error),
         iteration,
-        tuple(dict.fromkeys(map(str, recent_files))),
-        labels_verified,
-        tuple(code for code in ruled_out if code not in codes),
-        codes,
-        tuple(entry for entry in unknown if entry[0] not in codes),
-        labels_doubt,
+        recent_files=tuple(dict.fromkeys(map(str, recent_files))),
+        labels_verified=labels_verified,
+        ruled_out=tuple(code for code in ruled_out if code not in codes),
+        suspects=codes,
+        unknown=tuple((code, reason) for code, reason in unknown if code not in codes),
+        labels_doubt=labels_doubt,
     )
     report = Report()
     run_checks(facts, report)
     return [report.findings[0], *suspects]
 
 
-def _apply_environment_rules(environment: EnvFacts | None) -> tuple[list[Finding], list[str], list[tuple[str, str]]]:
-    """What they find, the codes that pass, and the codes that cannot be told, each with the reason."""
+def _causes_in_traceback(error: BaseException, environment: EnvFacts | None) -> list[Finding]:
+    """What `doctor` would say of a log with this traceback and these versions."""
+    # Formatting a traceback shows source lines and no variables, so no tensor is printed.
+    text = ''.join(traceback.format_exception(type(error), error, error.__traceback__, chain=False))
+    if environment and environment.torch_cuda:
+        text += f' CUDA Runtime {environment.torch_cuda} MMCV: {environment.mmcv_version}'
+    return rank_causes(parse_log(text)).findings
+
+
+def _apply_environment_rules(environment: EnvFacts | None) -> _Outcomes:
     if isinstance(environment, NoCudaFacts):
-        return [], [], [('the GPU rules', environment.reason)]
-    facts = with_fresh_kernel_log(environment or EnvFacts())
-    suspects, ruled_out, unknown = [], [], []
+        return _Outcomes([], [], [('the GPU rules', environment.reason)])
+    facts = replace(environment or EnvFacts(), xids=probe_xids())
+    outcomes = _Outcomes([], [], [])
     for entry in checks_for(EnvFacts):
-        outcome = Report()
-        suspects += run_check(entry, facts, outcome)
-        if outcome.skips:
-            unknown.append((entry.code, outcome.skips[0].reason))
+        report = Report()
+        outcomes.suspects.extend(run_check(entry, facts, report))
+        if report.skips:
+            outcomes.unknown.append((entry.code, report.skips[0].reason))
         else:
-            ruled_out.append(entry.code)
-    return suspects, ruled_out, unknown
+            outcomes.ruled_out.append(entry.code)
+    return outcomes
 
 
 def _crash_of(error: BaseException) -> Crash:
@@ -121,8 +140,6 @@ def explain_cuda_errors(model: Any = None, logits_shape: Sequence[int] | None = 
         model: The torch module that is trained.
         logits_shape: (N, C, H, W) of the logits at label size, for `tensor-too-large`.
     """
-    from mmseg_guard.pytorch.datasets import labels_were_checked, recent_sources
-
     validate_arguments(model, logits_shape)
     environment = collect_environment(model, logits_shape)
     try:
@@ -133,11 +150,16 @@ def explain_cuda_errors(model: Any = None, logits_shape: Sequence[int] | None = 
             if is_cuda_error(error):
                 if not environment.gpus_in_use:
                     # A trainer moves the model and starts CUDA inside the block.
-                    environment = replace(
-                        collect_environment(model, logits_shape), earlier_xids=environment.earlier_xids
-                    )
-                doubt = _NOT_AT_THE_LOSS if labels_were_checked() else ''
-                findings = diagnose_cuda_error(error, environment, None, recent_sources(), False, doubt)
-                # Flushed now: freeing a CUDA tensor on the way out can abort the process.
-                print(f'\n{render_findings(findings)}\n', file=sys.stderr, flush=True)
+                    now = collect_environment(model, logits_shape)
+                    environment = replace(now, earlier_xids=environment.earlier_xids)
+                _print_diagnosis(error, environment)
         raise
+
+
+def _print_diagnosis(error: Exception, environment: EnvFacts) -> None:
+    doubt = _NOT_AT_THE_LOSS if labels_were_checked() else ''
+    findings = diagnose_cuda_error(
+        error, environment, iteration=None, recent_files=recent_sources(), labels_verified=False, labels_doubt=doubt
+    )
+    # Flushed now: freeing a CUDA tensor on the way out can abort the process.
+    print(f'\n{render_findings(findings)}\n', file=sys.stderr, flush=True)

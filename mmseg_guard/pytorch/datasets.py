@@ -11,7 +11,9 @@ from mmseg_guard.labels.validity import as_array, labels_pass
 from mmseg_guard.render.text import guard_error
 from mmseg_guard.rules.samples import out_of_range
 
-_recent_sources: collections.deque[str] = collections.deque(maxlen=32)
+# A few batches' worth: the GPU runs only that far behind Python.
+_SOURCES_KEPT = 32
+_recent_sources: collections.deque[str] = collections.deque(maxlen=_SOURCES_KEPT)
 _checks_in_use: set[str] = set()
 
 
@@ -21,6 +23,7 @@ def recent_sources() -> tuple[str, ...]:
 
 
 def labels_were_checked() -> bool:
+    """Whether this process has used `check_labels` or `GuardedDataset`."""
     return bool(_checks_in_use)
 
 

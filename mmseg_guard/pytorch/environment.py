@@ -15,9 +15,12 @@ from mmseg_guard.system import probes
 from mmseg_guard.system.environment import NO_CUDA, EnvFacts, Gpu, NoCudaFacts, version_numbers
 
 Result = TypeVar('Result')
+# From this CUDA on, the driver's own version tells whether it is new enough. Before it, only nvidia-smi's banner does.
+_FIRST_CUDA_BY_DRIVER_VERSION = (11,)
 
 
 def _attempt(probe: Callable[[], Result]) -> Result | None:
+    """A fact that cannot be read is unknown."""
     try:
         return probe()
     except Exception:
@@ -51,26 +54,16 @@ def _collect(model: Any, logits_shape: Sequence[int] | None) -> EnvFacts:
         return NoCudaFacts(torch_version=version, reason='the model is on the CPU, and nvidia-smi finds no GPU')
 
     visible = probes.visible_devices()
-    ordered = probes.in_cuda_order(driver.gpus, visible) if driver else None
-    if running:
-        gpus = _attempt(lambda: _torch_gpus(torch, devices, ordered))
-    else:
-        gpus = ordered or (driver.gpus if driver else None)
-    needs_banner = driver and not running and version_numbers(torch.version.cuda) < (11,)
     xids = probes.probe_xids()
-    return EnvFacts(
+    facts = EnvFacts(
         platform=sys.platform,
         torch_version=version,
         torch_cuda=torch.version.cuda,
         # The public get_arch_list() first asks whether CUDA is available, which starts the driver.
         arch_list=_attempt(lambda: tuple(torch._C._cuda_getArchFlags().split())),
-        cuda_starts=True if running else None,
-        gpus=gpus,
         gpus_in_use=bool(devices),
         driver_version=driver.version if driver else None,
-        driver_cuda=probes.probe_driver_cuda() if needs_banner else None,
         visible_devices=visible,
-        current_device=_attempt(torch.cuda.current_device) if running else None,
         model_devices=devices,
         replicated=isinstance(model, torch.nn.DataParallel) and len(model.device_ids) > 1,
         mmcv_layers=_attempt(lambda: _mmcv_layers(model)) or frozenset(),
@@ -81,6 +74,15 @@ def _collect(model: Any, logits_shape: Sequence[int] | None) -> EnvFacts:
         xids=xids,
         earlier_xids=xids,
     )
+    ordered = probes.in_cuda_order(driver.gpus, visible) if driver else None
+    if running:
+        gpus = _attempt(lambda: _torch_gpus(torch, devices, ordered or ()))
+        return replace(facts, cuda_starts=True, gpus=gpus, current_device=_attempt(torch.cuda.current_device))
+    if driver is None:
+        return facts
+    if version_numbers(torch.version.cuda) < _FIRST_CUDA_BY_DRIVER_VERSION:
+        facts = replace(facts, driver_cuda=probes.probe_driver_cuda())
+    return replace(facts, gpus=ordered or driver.gpus)
 
 
 def _model_devices(model: Any) -> tuple[int, ...]:
@@ -94,32 +96,36 @@ def _mmcv_layers(model: Any) -> frozenset[str]:
 
 def _mmcv_cuda() -> str:
     extension = sys.modules.get('mmcv._ext')
-    version = extension.get_compiling_cuda_version() if extension else ''
+    if not extension:
+        return ''
+    version = extension.get_compiling_cuda_version()
     return version if version_numbers(version) or version == NO_CUDA else ''
 
 
-def _torch_gpus(torch: Any, devices: Sequence[int] | None, ordered: Sequence[Gpu] | None) -> tuple[Gpu, ...]:
+def _torch_gpus(torch: Any, devices: Sequence[int] | None, ordered: Sequence[Gpu]) -> tuple[Gpu, ...]:
+    """The model's cards, or else all. An old torch gives no bus, which then comes from nvidia-smi's ``ordered``."""
     gpus = []
     for index in devices or range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(index)
+        bus_id = None
         if hasattr(card, 'pci_bus_id'):
-            bus_id: str | None = f'{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}'
-        else:
-            bus_id = ordered[index].bus_id if ordered and index < len(ordered) else None
+            bus_id = f'{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}'
+        elif index < len(ordered):
+            bus_id = ordered[index].bus_id
         gpus.append(Gpu(card.name, (card.major, card.minor), bus_id))
     return tuple(gpus)
-
-
-def with_fresh_kernel_log(facts: EnvFacts) -> EnvFacts:
-    return replace(facts, xids=probes.probe_xids())
 
 
 def validate_arguments(model: Any, logits_shape: Sequence[int] | None) -> None:
     """For the public functions: a wrong argument would otherwise turn into checks that are silently skipped."""
     if model is not None and not callable(getattr(model, 'parameters', None)):
         raise TypeError(f'model must be a torch.nn.Module or None, not {type(model).__name__}')
-    if logits_shape is not None and not _attempt(lambda: len(logits_shape) > 1 and min(map(int, logits_shape)) > 0):
+    if logits_shape is not None and not _attempt(lambda: _is_a_shape(logits_shape)):
         raise ValueError(f'logits_shape must be positive sizes such as (N, C, H, W), not {logits_shape!r}')
+
+
+def _is_a_shape(sizes: Sequence[int]) -> bool:
+    return len(sizes) > 1 and min(map(int, sizes)) > 0
 
 
 def check_environment(

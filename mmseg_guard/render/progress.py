@@ -8,7 +8,9 @@ import time
 from typing import Callable, Iterable, Iterator, TypeVar
 
 Item = TypeVar('Item')
+# A bar that shows for a shorter time only flickers.
 _QUIET_SECONDS = 1.0
+# Often enough to show life, and seldom enough not to fill a log.
 _LINE_EVERY_SECONDS = 15.0
 
 

@@ -33,6 +33,8 @@ class Xid:
 
 @dataclass(frozen=True)
 class EnvFacts:
+    """What the environment rules judge."""
+
     platform: str | None = None
     torch_version: str | None = None
     torch_cuda: str | None = None
@@ -84,5 +86,10 @@ def short_bus_id(text: str) -> str:
 
 
 def parse_xids(kernel_log: str) -> tuple[Xid, ...]:
-    matches = ((_XID.search(line), line) for line in kernel_log.splitlines() if 'Xid' in line)
-    return tuple(Xid(int(match[2]), short_bus_id(match[1]), line.strip()) for match, line in matches if match)
+    """The NVIDIA driver's errors in the output of dmesg."""
+    xids = []
+    for line in kernel_log.splitlines():
+        match = _XID.search(line)
+        if match:
+            xids.append(Xid(int(match[2]), short_bus_id(match[1]), line.strip()))
+    return tuple(xids)

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 _MARK = b' - Config: '
+# Far beyond any real config. They bound the time and the recursion that a damaged log can cost.
 _MAX_BYTES, _MAX_DEPTH = 200_000, 40
 _NAME = re.compile(r' ?(\w{1,100}) ?= ?')
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.){0,2000}'|"(?:[^"\\]|\\.){0,2000}"|[\[\](){} ]""")
@@ -19,7 +20,8 @@ def find_config(text: bytes) -> dict[str, Any]:
     if start < 0:
         return {}
     source = text[start + len(_MARK) : start + _MAX_BYTES].decode('utf-8', 'replace')
-    settings, name = {}, _NAME.match(source)
+    settings = {}
+    name = _NAME.match(source)
     while name:
         end = _end_of_value(source, name.end())
         with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
@@ -32,18 +34,25 @@ def _end_of_value(source: str, start: int) -> int:
     """The first space outside brackets and strings. The line breaks are gone."""
     depth = 0
     for token in _TOKEN.finditer(source, start):
-        depth += (token[0] in '([{') - (token[0] in ')]}')
-        if (token[0] == ' ' and depth == 0) or not 0 <= depth <= _MAX_DEPTH:
+        if token[0] in ('(', '[', '{'):
+            depth += 1
+        elif token[0] in (')', ']', '}'):
+            depth -= 1
+        is_damaged = not 0 <= depth <= _MAX_DEPTH
+        if is_damaged or (token[0] == ' ' and depth == 0):
             return token.start()
     return len(source)
 
 
 def _literal(node: ast.expr) -> Any:
+    """As ``ast.literal_eval``, and it knows ``dict(...)`` too."""
     if isinstance(node, ast.Call) and getattr(node.func, 'id', '') == 'dict':
         given = dict(*map(_literal, node.args))
         return {**given, **{keyword.arg: _literal(keyword.value) for keyword in node.keywords}}
     if isinstance(node, ast.Dict):
         return {_literal(key): _literal(value) for key, value in zip(node.keys, node.values) if key}
-    if isinstance(node, (ast.List, ast.Tuple)):
-        return (list if isinstance(node, ast.List) else tuple)(map(_literal, node.elts))
+    if isinstance(node, ast.List):
+        return list(map(_literal, node.elts))
+    if isinstance(node, ast.Tuple):
+        return tuple(map(_literal, node.elts))
     return ast.literal_eval(node)

@@ -7,11 +7,13 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from mmseg_guard.system.environment import Gpu, Xid, parse_xids, short_bus_id, version_numbers
 
+# nvidia-smi can hang on a broken GPU, and a run waits for it at its start.
 TOOL_TIMEOUT_SECONDS = 5.0
+_DRIVER_FIELDS = ('driver_version', 'uuid', 'pci.bus_id', 'name')
 
 
 @dataclass(frozen=True)
@@ -37,21 +39,30 @@ def run_tool(*command: str) -> str | None:
 
 
 def probe_driver() -> Driver | None:
-    query = '--query-gpu=driver_version,uuid,pci.bus_id,name'
+    """The driver's version and its cards, from nvidia-smi."""
     # Older drivers refuse the whole query over the one field that they do not know.
-    for fields in (query + ',compute_cap', query):
-        table = run_tool('nvidia-smi', fields, '--format=csv,noheader') or ''
-        rows = [[cell.strip() for cell in line.split(',')] for line in table.splitlines()]
-        rows = [row for row in rows if len(row) >= 4 and version_numbers(row[0])]
-        if rows:
-            return Driver(rows[0][0], tuple(map(_gpu_of_row, rows)))
-    return None
+    rows = _query_gpus(*_DRIVER_FIELDS, 'compute_cap') or _query_gpus(*_DRIVER_FIELDS)
+    if not rows:
+        return None
+    return Driver(rows[0]['driver_version'], tuple(map(_gpu_of_row, rows)))
 
 
-def _gpu_of_row(row: Sequence[str]) -> Gpu:
-    numbers = version_numbers(row[4]) if len(row) > 4 else ()
+def _query_gpus(*fields: str) -> list[dict[str, str]]:
+    """One row for each card. Any other line that nvidia-smi prints is left out."""
+    table = run_tool('nvidia-smi', f'--query-gpu={",".join(fields)}', '--format=csv,noheader') or ''
+    rows = []
+    for line in table.splitlines():
+        row = dict(zip(fields, map(str.strip, line.split(','))))
+        if len(row) >= len(_DRIVER_FIELDS) and version_numbers(row['driver_version']):
+            rows.append(row)
+    return rows
+
+
+def _gpu_of_row(row: Mapping[str, str]) -> Gpu:
+    numbers = version_numbers(row.get('compute_cap', ''))
     capability = (numbers[0], numbers[1]) if len(numbers) == 2 else None
-    return Gpu(row[3], capability, short_bus_id(row[2]) if ':' in row[2] else None, row[1])
+    bus_id = short_bus_id(row['pci.bus_id']) if ':' in row['pci.bus_id'] else None
+    return Gpu(row['name'], capability, bus_id, row['uuid'])
 
 
 def probe_driver_cuda() -> str | None:
@@ -61,12 +72,17 @@ def probe_driver_cuda() -> str | None:
 
 
 def probe_xids() -> tuple[Xid, ...] | None:
-    kernel_log = run_tool('dmesg') if sys.platform.startswith('linux') else None
-    return parse_xids(kernel_log) if kernel_log and kernel_log.strip() else None
+    """None where the kernel log cannot be read, which is not the same as a log with no Xid."""
+    if not sys.platform.startswith('linux'):
+        return None
+    kernel_log = run_tool('dmesg') or ''
+    return parse_xids(kernel_log) if kernel_log.strip() else None
 
 
 def visible_devices() -> tuple[str, ...]:
-    return tuple(filter(None, map(str.strip, os.environ.get('CUDA_VISIBLE_DEVICES', '').split(','))))
+    """The entries of CUDA_VISIBLE_DEVICES: numbers, or the starts of UUIDs."""
+    entries = map(str.strip, os.environ.get('CUDA_VISIBLE_DEVICES', '').split(','))
+    return tuple(entry for entry in entries if entry)
 
 
 def gpus_are_hidden() -> bool:
@@ -81,10 +97,12 @@ def in_cuda_order(cards: Sequence[Gpu], visible: Sequence[str]) -> tuple[Gpu, ..
         return tuple(cards) if same_order else None
     chosen = []
     for entry in visible:
-        if entry.isdecimal():
-            matching = list(cards[int(entry) : int(entry) + 1]) if same_order else []
-        else:
+        if not entry.isdecimal():
             matching = [card for card in cards if (card.uuid or '').startswith(entry)]
+        elif same_order and int(entry) < len(cards):
+            matching = [cards[int(entry)]]
+        else:
+            return None
         if len(matching) != 1:
             return None
         chosen += matching

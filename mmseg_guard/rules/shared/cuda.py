@@ -17,19 +17,29 @@ NO_TORCH_CUDA = 'the CUDA version of torch is unknown'
 NO_COLLECT_ENV = 'the log has no collect_env output'
 
 _VERSION = r'(\d{1,2}\.\d{1,2})'
+# Upstream's mmcv ends at 2.2. Later numbers are the onedl fork, which pip compiles.
+_FIRST_ONEDL_MMCV = (2, 3)
 
 
 def known(fact: Fact | None, reason: str) -> Fact:
+    """The fact. Without it, the check is listed as not done, for this reason."""
     if fact is None:
         raise Unknown(reason)
     return fact
 
 
 def cuda_release(version: str) -> tuple[int, int]:
+    """The major and the minor number."""
     numbers = version_numbers(version)
     if not numbers:
         raise Unknown(f'{version!r} is not a CUDA version')
-    return numbers[0], (*numbers, 0)[1]
+    minor = numbers[1] if len(numbers) > 1 else 0
+    return numbers[0], minor
+
+
+def mmcv_distribution(version: str) -> str:
+    """The name under which this mmcv is published with its compiled ops."""
+    return 'mmcv-full' if version_numbers(version) < (2,) else 'mmcv'
 
 
 def replace_mmcv(requirement: str) -> str:
@@ -40,15 +50,18 @@ def replace_mmcv(requirement: str) -> str:
 
 def reinstall_mmcv(version: str | None) -> str:
     """The command that gets the same mmcv, built for the torch that is installed."""
-    # Upstream ends at 2.2. Later numbers are the onedl fork, which pip compiles.
-    if version and version_numbers(version) >= (2, 3):
+    if not version:
+        return replace_mmcv('mmcv<2.2')
+    if version_numbers(version) >= _FIRST_ONEDL_MMCV:
         return f'  pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation onedl-mmcv=={version}'
-    name = 'mmcv-full' if version and version_numbers(version) < (2,) else 'mmcv'
-    return replace_mmcv(f'{name}=={version}' if version else 'mmcv<2.2')
+    return replace_mmcv(f'{mmcv_distribution(version)}=={version}')
 
 
 def crash_text(crash: Crash) -> str:
-    return f'"{crash.message}"' + (f'\nraised at {crash.frames[-1]}' if crash.frames else '')
+    """The message, and the line that raised it."""
+    if not crash.frames:
+        return f'"{crash.message}"'
+    return f'"{crash.message}"\nraised at {crash.frames[-1]}'
 
 
 def guard_saw_the_crash(log: LogFacts) -> bool:
@@ -57,6 +70,7 @@ def guard_saw_the_crash(log: LogFacts) -> bool:
 
 
 def stray_accesses(log: LogFacts) -> list[Crash]:
+    """The CUDA errors that a read or write outside a tensor can cause."""
     return [crash for crash in log.crashes if crash.is_stray_access]
 
 
@@ -82,7 +96,8 @@ def logged_mmcv_version(log: LogFacts) -> str | None:
 
 def logged_mmcv_mismatch(log: LogFacts) -> tuple[Quote, Quote] | None:
     """The CUDA versions of mmcv and of torch, if the log gives both and their major versions differ."""
-    of_mmcv, of_torch = log.find('MMCV CUDA Compiler: ', _VERSION), logged_torch_cuda(log)
+    of_mmcv = log.find('MMCV CUDA Compiler: ', _VERSION)
+    of_torch = logged_torch_cuda(log)
     if of_mmcv and of_torch and cuda_release(of_mmcv.groups[0])[0] != cuda_release(of_torch.groups[0])[0]:
         return of_mmcv, of_torch
     return None
@@ -90,9 +105,8 @@ def logged_mmcv_mismatch(log: LogFacts) -> tuple[Quote, Quote] | None:
 
 def unloadable_mmcv_ops(log: LogFacts) -> Quote | None:
     """A bare "undefined symbol" is not enough: torchvision prints one as a warning in many healthy runs."""
-    quote = log.find('mmcv/_ext', r'[\w.-]{0,60}\.so: undefined symbol') or log.find(
-        'DLL load failed while importing _ext'
-    )
+    on_linux = log.find('mmcv/_ext', r'[\w.-]{0,60}\.so: undefined symbol')
+    quote = on_linux or log.find('DLL load failed while importing _ext')
     if quote is None and log.find('mmcv', r'(?:[/\\]utils[/\\]ext_loader|\._ext)'):
         return log.find(
             'ImportError: lib', r'(?:cudart|torch_cuda|c10_cuda)[\w.]{1,20}: cannot open shared object file'

@@ -43,17 +43,19 @@ from mmseg_guard.rules.shared.cuda import (
     known,
     logged_mmcv_mismatch,
     logged_mmcv_version,
+    mmcv_distribution,
     reinstall_mmcv,
     replace_mmcv,
     unloadable_mmcv_ops,
 )
-from mmseg_guard.system.environment import version_numbers
 from mmseg_guard.system.install import Distribution, InstallFacts, Trial
 from mmseg_guard.system.log import LogFacts, parse_log
 
 CODE = 'broken-install'
 _OPENCV_WHEELS = ('opencv-python', 'opencv-python-headless', 'opencv-contrib-python', 'opencv-contrib-python-headless')
-_MMCV_WHEELS = ('mmcv', 'mmcv-full', 'mmcv-lite', 'onedl-mmcv')
+# Of several, the first in this order is the one to keep.
+_MMCV_WHEELS = ('onedl-mmcv', 'mmcv-full', 'mmcv', 'mmcv-lite')
+_ERROR_LENGTH = 400
 _OPS_TRIAL = 'import mmcv._ext'
 _VERSION = r'(\d{1,2}\.\d{1,2}\.\d{1,2}(?:rc\d)?)'
 # mmseg 0.x prints its bounds as it parsed them: (1, 8, 0, 0, 0, 0).
@@ -115,33 +117,33 @@ def _out_of_range(log: LogFacts) -> Iterator[Finding]:
         if not quote:
             continue
         installed, lowest, below, highest = map(_dotted, quote.groups)
-        # mmseg 1.2 leaves the upper end out of its message, and that is the end that people run into.
-        wanted = f'>={lowest}' + (f',{below}{highest}' if highest else ',<2.2.0' if package == 'mmcv' else '')
-        command = f'  pip install "{package}{wanted}"'
+        wanted = f'>={lowest}'
+        if highest:
+            wanted += f',{below}{highest}'
+        elif package == 'mmcv':
+            # mmseg 1.2 leaves the upper end out of its message, and that is the end that people run into.
+            wanted += ',<2.2.0'
         if package == 'mmcv':
-            name = 'mmcv-full' if version_numbers(lowest) < (2,) else 'mmcv'
-            command = replace_mmcv(name + wanted)
+            command = replace_mmcv(mmcv_distribution(lowest) + wanted)
+        else:
+            command = f'  pip install "{package}{wanted}"'
         message = f'{package} {installed} is outside the range that is needed, {wanted}'
         yield Finding(CODE, ERROR, message, f'run:\n{command}', found=str(quote))
 
 
 def _bad_ops(log: LogFacts, mmcv_version: str | None) -> Iterator[Finding]:
+    not_for_this_device = log.find('implementation for device cuda:', r'\d{1,2} not found')
+    without_cuda = not_for_this_device or log.find('is not compiled with GPU support')
     symptoms = (
         (log.find("No module named 'mmcv._ext'"), 'mmcv is installed without its compiled ops'),
-        (
-            unloadable_mmcv_ops(log),
-            "mmcv's ops do not load, likely because they were compiled for another torch",
-        ),
-        (
-            log.find('implementation for device cuda:', r'\d{1,2} not found')
-            or log.find('is not compiled with GPU support'),
-            "likely mmcv's ops were compiled without CUDA",
-        ),
+        (unloadable_mmcv_ops(log), "mmcv's ops do not load, likely because they were compiled for another torch"),
+        (without_cuda, "likely mmcv's ops were compiled without CUDA"),
     )
+    advice = f'run:\n{reinstall_mmcv(mmcv_version)}'
+    if not mmcv_version:
+        advice += '\nfor mmseg 0.x, install mmcv-full instead'
     for quote, message in symptoms:
         if quote:
-            other_line = '' if mmcv_version else '\nfor mmseg 0.x, install mmcv-full instead'
-            advice = f'run:\n{reinstall_mmcv(mmcv_version)}{other_line}'
             yield Finding(CODE, ERROR, message, advice, found=str(quote))
 
 
@@ -158,7 +160,7 @@ def _recognise(log: LogFacts, mmcv_version: str | None) -> Iterator[Finding]:
 
 @check(LogFacts, KNOWN_MESSAGES, rank=13)
 def import_error_in_the_log(log: LogFacts) -> Iterator[Finding]:
-    # A run that got as far as a CUDA error had imported everything; such text is then a warning or an old story.
+    # A run that got as far as a CUDA error had imported everything; such text is then a warning, or of an earlier run.
     if not any(crash.frames for crash in log.crashes):
         yield from _recognise(log, logged_mmcv_version(log))
 
@@ -170,7 +172,7 @@ def _explain(trial: Trial, trials: Sequence[Trial]) -> Finding:
     # The other statements that fail in the same way show which package the error comes from.
     evidence = ' '.join([*(other.statement for other in trials if other.error == trial.error), trial.error])
     finding = next(_recognise(parse_log(evidence), mmcv_version), unexplained)
-    return replace(finding, found=f'{trial.statement}\n{trial.error[:400]}')
+    return replace(finding, found=f'{trial.statement}\n{trial.error[:_ERROR_LENGTH]}')
 
 
 @check(InstallFacts, 'the installed packages import and work together', rank=10)
@@ -180,7 +182,8 @@ def trials_fail(facts: InstallFacts) -> Iterator[Finding]:
         raise Unknown('there is none to try')
     # Everything that imports a broken package fails with its error, so only the first of each error is told.
     told = set()
-    for trial in sorted(trials, key=lambda trial: trial.statement == _OPS_TRIAL):
+    ops_last = sorted(trials, key=lambda trial: trial.statement == _OPS_TRIAL)
+    for trial in ops_last:
         if not trial.error or trial.error in told:
             continue
         told.add(trial.error)
@@ -192,6 +195,7 @@ def trials_fail(facts: InstallFacts) -> Iterator[Finding]:
 
 
 def _shared_folder(distributions: Sequence[Distribution], names: Sequence[str]) -> list[Distribution]:
+    """Those with these names that were installed into one folder."""
     rivals = [entry for entry in distributions if entry.name in names]
     for folder in dict.fromkeys(entry.folder for entry in rivals):
         together = [entry for entry in rivals if entry.folder == folder]
@@ -201,27 +205,38 @@ def _shared_folder(distributions: Sequence[Distribution], names: Sequence[str]) 
     return []
 
 
+def _install_one_opencv(rivals: Sequence[Distribution]) -> str:
+    kept = max(rivals, key=lambda entry: ('contrib' in entry.name, 'headless' in entry.name))
+    return f'pip install --no-deps "{kept.name}=={kept.version}.*"'
+
+
+def _install_one_mmcv(rivals: Sequence[Distribution]) -> str:
+    kept = min(rivals, key=lambda entry: _MMCV_WHEELS.index(entry.name))
+    installer = 'pip' if kept.name == 'onedl-mmcv' else 'mim'
+    return f'{installer} install "{kept.name}=={kept.version}"'
+
+
+def _clash(module: str, rivals: Sequence[Distribution], install: str) -> Finding:
+    names = ' '.join(entry.name for entry in rivals)
+    versions = listing(f'{entry.name} {entry.version}' for entry in rivals)
+    return Finding(
+        CODE,
+        WARNING,
+        f'{versions} overwrite each other',
+        f'remove them all, then install the one that you need, such as:\n  pip uninstall -y {names} && {install}',
+        effect=f'{module} is a mix of their files, and upgrading or removing one can break it',
+    )
+
+
 @check(InstallFacts, 'no two distributions overwrite each other', rank=20)
 def distributions_clash(facts: InstallFacts) -> Iterator[Finding]:
     distributions = known(facts.distributions, 'they could not be listed')
-    for module, names in (('cv2', _OPENCV_WHEELS), ('mmcv', _MMCV_WHEELS)):
-        rivals = _shared_folder(distributions, names)
-        if not rivals:
-            continue
-        if module == 'cv2':
-            kept = max(rivals, key=lambda entry: ('contrib' in entry.name, 'headless' in entry.name))
-            install = f'pip install --no-deps "{kept.name}=={kept.version}.*"'
-        else:
-            kept = min(rivals, key=lambda entry: ('onedl-mmcv', 'mmcv-full', 'mmcv', 'mmcv-lite').index(entry.name))
-            install = f'{"pip" if kept.name == "onedl-mmcv" else "mim"} install "{kept.name}=={kept.version}"'
-        yield Finding(
-            CODE,
-            WARNING,
-            f'{listing(f"{entry.name} {entry.version}" for entry in rivals)} overwrite each other',
-            f'remove them all, then install the one that you need, such as:\n'
-            f'  pip uninstall -y {" ".join(entry.name for entry in rivals)} && {install}',
-            effect=f'{module} is a mix of their files, and upgrading or removing one can break it',
-        )
+    opencvs = _shared_folder(distributions, _OPENCV_WHEELS)
+    if opencvs:
+        yield _clash('cv2', opencvs, _install_one_opencv(opencvs))
+    mmcvs = _shared_folder(distributions, _MMCV_WHEELS)
+    if mmcvs:
+        yield _clash('mmcv', mmcvs, _install_one_mmcv(mmcvs))
     if any(entry.name == 'mmseg' for entry in distributions):
         message = 'the distribution "mmseg" is an unrelated project that takes the import name of MMSegmentation'
         command = '  pip uninstall -y mmseg mmsegmentation && pip install mmsegmentation'

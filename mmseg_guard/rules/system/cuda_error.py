@@ -43,6 +43,7 @@ from mmseg_guard.system.log import LogFacts
 
 CODE = 'cuda-error'
 _CONVOLUTION = r'modules/conv\.py|F\.conv(?:_transpose)?\dd'
+_CODES_PER_LINE = 4
 
 _CHECK_LABELS = (
     'check the labels: run mmseg-guard check CONFIG, or call mmseg_guard.check_labels on each batch;\n'
@@ -73,20 +74,29 @@ def nothing_to_check(facts: NoCudaFacts) -> Iterable[Finding]:
     raise Unknown(facts.reason)
 
 
+def _evidence(facts: CrashFacts, suspects_labels: bool) -> Iterator[str]:
+    yield crash_text(facts.crash)
+    if facts.recent_files:
+        yield 'the files above were in the last batches; they need not be at fault'
+    if facts.labels_verified:
+        yield 'ruled out: bad labels (verified on the CPU before the loss)'
+    for start in range(0, len(facts.ruled_out), _CODES_PER_LINE):
+        yield 'ruled out: ' + ', '.join(facts.ruled_out[start : start + _CODES_PER_LINE])
+    if suspects_labels:
+        yield f'unknown: bad labels ({facts.labels_doubt or "they were not verified"})'
+    for code, reason in facts.unknown:
+        yield f'unknown: {code} ({reason})'
+
+
 @check(CrashFacts, 'the CUDA error')
 def error_in_this_process(facts: CrashFacts) -> Iterator[Finding]:
     crash = facts.crash
-    ruled_out = ['bad labels (verified on the CPU before the loss)'] if facts.labels_verified else []
-    unknown = [f'{code} ({reason})' for code, reason in facts.unknown]
-    steps = [f'follow the help of {listing(facts.suspects)}, below'] if facts.suspects else []
-    if crash.is_stray_access and not facts.labels_verified:
-        unknown.insert(0, f'bad labels ({facts.labels_doubt or "they were not verified"})')
-        steps.insert(0, _CHECK_LABELS)
-    ruled_out += [', '.join(facts.ruled_out[start : start + 4]) for start in range(0, len(facts.ruled_out), 4)]
-    lines = [crash_text(crash)]
-    if facts.recent_files:
-        lines.append('the files above were in the last batches; they need not be at fault')
-    lines += [f'ruled out: {item}' for item in ruled_out] + [f'unknown: {item}' for item in unknown]
+    suspects_labels = crash.is_stray_access and not facts.labels_verified
+    steps = []
+    if suspects_labels:
+        steps.append(_CHECK_LABELS)
+    if facts.suspects:
+        steps.append(f'follow the help of {listing(facts.suspects)}, below')
     when = '' if facts.iteration is None else f' at iteration {facts.iteration}'
     yield Finding(
         CODE,
@@ -94,7 +104,7 @@ def error_in_this_process(facts: CrashFacts) -> Iterator[Finding]:
         f'a CUDA error stopped the run{when}',
         _numbered(steps + _search_steps(crash)),
         files=facts.recent_files,
-        found='\n'.join(lines),
+        found='\n'.join(_evidence(facts, suspects_labels)),
         effect='this process cannot use the GPU again, so no checkpoint can be saved' if crash.is_stray_access else '',
     )
 
@@ -116,17 +126,22 @@ def crash_in_a_known_kernel(log: LogFacts) -> Iterator[Finding]:
 
 @check(LogFacts, KNOWN_MESSAGES, rank=90, symptom_of=[ANY_ERROR])
 def crash_with_no_known_cause(log: LogFacts) -> Iterator[Finding]:
-    for crash in log.crashes[:1]:
-        steps = _search_steps(crash)
-        if crash.is_stray_access:
-            steps = [_DOCTOR, *(step for step in steps if step != _BLOCK or not was_blocking(log))]
-        if guard_saw_the_crash(log):
-            steps = ['follow the help under "error[cuda-error]" in that log: it was written inside the run', _DOCTOR]
-        message = 'the log shows a CUDA error, but not its cause'
-        yield Finding(CODE, ERROR, message, _numbered(steps), found=crash_text(crash))
+    if not log.crashes:
+        return
+    crash = log.crashes[0]
+    steps = _search_steps(crash)
+    if guard_saw_the_crash(log):
+        steps = ['follow the help under "error[cuda-error]" in that log: it was written inside the run', _DOCTOR]
+    elif crash.is_stray_access:
+        steps.insert(0, _DOCTOR)
+        if was_blocking(log):
+            steps.remove(_BLOCK)
+    message = 'the log shows a CUDA error, but not its cause'
+    yield Finding(CODE, ERROR, message, _numbered(steps), found=crash_text(crash))
 
 
 def diagnosis_failed(error: Exception) -> Finding:
+    """The finding for a CUDA error whose diagnosis raised ``error``."""
     found = f'the diagnosis failed ({describe_error(error)})'
     advice = 'save the output of the run, then:\n  mmseg-guard doctor LOG'
     return Finding(CODE, ERROR, 'a CUDA error stopped the run', advice, found=found)

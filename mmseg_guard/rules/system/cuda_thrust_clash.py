@@ -88,7 +88,7 @@ def sort_fails_in_backward(log: LogFacts) -> Iterator[Finding]:
     if build is None:
         # Prose may mean the system's toolkit, so it can support the suspicion but neither prove nor clear it.
         mention = log.find('CUDA', r'[ =:]{0,3}11\.[012]') or log.find('cuda', r'[ =:]{0,3}11\.[012]')
-        found = crash_text(crash) + (f'\n{mention}' if mention else '\nthe log does not give the CUDA build of torch')
+        found = f'{crash_text(crash)}\n{mention or "the log does not give the CUDA build of torch"}'
         message = 'if this torch is built for CUDA 11.0 to 11.2, its Thrust likely clashed with another copy'
         yield Finding(CODE, WARNING, message, help_text, found=found)
     elif _is_affected(build.groups[0]):

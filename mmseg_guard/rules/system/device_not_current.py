@@ -51,8 +51,10 @@ _ALWAYS_GUARDED_FILES = r'mmcv/ops/(?:focal_loss|deform_conv|modulated_deform_co
 
 
 def _unguarded_ops(mmcv_version: str | None) -> list[str]:
+    """The ops of this mmcv that do not switch to their input's device."""
     version = version_numbers(mmcv_version or '')
-    return [*_NEVER_GUARDED, *(op for op, since in _GUARDED_SINCE.items() if version and version < since)]
+    not_yet_guarded = [op for op, since in _GUARDED_SINCE.items() if version and version < since]
+    return [*_NEVER_GUARDED, *not_yet_guarded]
 
 
 def _help(device: int, card: object) -> str:
@@ -87,16 +89,20 @@ def model_on_another_device(facts: EnvFacts) -> Iterator[Finding]:
     )
 
 
-def _other_gpu(log: LogFacts) -> Quote | None:
-    distributed = log.find_any(
-        'Distributed training: True', 'Distributed launcher: pytorch', 'Distributed launcher: slurm'
-    ) or log.find('--launcher', '[ =](?:pytorch|slurm|mpi)')
+def _was_distributed(log: LogFacts) -> bool:
     # A report may show the distributed run that works beside the single one that fails.
-    if distributed and not log.find('Distributed training: False'):
+    if log.find('Distributed training: False'):
+        return False
+    logged = log.find_any('Distributed training: True', 'Distributed launcher: pytorch', 'Distributed launcher: slurm')
+    return bool(logged or log.find('--launcher', '[ =](?:pytorch|slurm|mpi)'))
+
+
+def _other_gpu(log: LogFacts) -> Quote | None:
+    """Where a run that crashed in a single process was given a GPU other than 0. The one group is its number."""
+    if not stray_accesses(log) or _was_distributed(log):
         return None
-    return log.find('--gpu-id', r's?[ =]([1-9]\d?)(?!\d)') or log.find(
-        'gpu_ids', r' ?= ?(?:\[ ?|range\((?=\d{1,2},))([1-9]\d?)(?:, \d{1,2}){0,8}[\])]?'
-    )
+    option = log.find('--gpu-id', r's?[ =]([1-9]\d?)(?!\d)')
+    return option or log.find('gpu_ids', r' ?= ?(?:\[ ?|range\((?=\d{1,2},))([1-9]\d?)(?:, \d{1,2}){0,8}[\])]?')
 
 
 def _logged(gpu: Quote, crash: Crash, severity: Severity, message: str, op: str = '') -> Finding:
@@ -108,7 +114,7 @@ def _logged(gpu: Quote, crash: Crash, severity: Severity, message: str, op: str 
 @check(LogFacts, KNOWN_MESSAGES, rank=20)
 def crash_with_an_unguarded_op(log: LogFacts) -> Iterator[Finding]:
     crashes = stray_accesses(log)
-    gpu = _other_gpu(log) if crashes else None
+    gpu = _other_gpu(log)
     if not gpu:
         return
     message = f'likely an mmcv op ran on GPU 0 while the model was on GPU {gpu.groups[0]}'
@@ -123,7 +129,7 @@ def crash_with_an_unguarded_op(log: LogFacts) -> Iterator[Finding]:
 @check(LogFacts, KNOWN_MESSAGES, rank=65)
 def crash_off_device_zero(log: LogFacts) -> Iterator[Finding]:
     crashes = stray_accesses(log)
-    gpu = _other_gpu(log) if crashes else None
+    gpu = _other_gpu(log)
     if gpu:
         message = f'the model was on GPU {gpu.groups[0]} with GPU 0 current, which some compiled ops cannot take'
         yield _logged(gpu, crashes[0], WARNING, message)

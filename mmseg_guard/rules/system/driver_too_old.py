@@ -41,6 +41,7 @@ from mmseg_guard.system.log import LogFacts
 
 CODE = 'driver-too-old'
 COVERS = 'the driver is new enough'
+# The oldest driver that runs each major version of CUDA.
 _FIRST_DRIVER = {11: 450, 12: 525, 13: 580}
 _HELP = (
     'update the NVIDIA driver (on the host, if this is a container),\n'
@@ -79,9 +80,8 @@ def driver_below_the_build(facts: EnvFacts) -> Iterator[Finding]:
 
 @check(LogFacts, KNOWN_MESSAGES, rank=10)
 def driver_is_refused(log: LogFacts) -> Iterator[Finding]:
-    complaint = log.find('The NVIDIA driver on your system is too old', r'(?: \(found version \d{1,6}\))?') or log.find(
-        'CUDA driver version is insufficient for CUDA runtime version'
-    )
+    from_torch = log.find('The NVIDIA driver on your system is too old', r'(?: \(found version \d{1,6}\))?')
+    complaint = from_torch or log.find('CUDA driver version is insufficient for CUDA runtime version')
     if complaint:
         message = 'CUDA did not start: the NVIDIA driver is too old for this build'
         yield Finding(CODE, ERROR, message, _HELP, found=str(complaint))

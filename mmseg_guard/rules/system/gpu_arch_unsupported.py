@@ -32,7 +32,7 @@ from typing import Iterator, NamedTuple, Sequence
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, known, logged_mmcv_version
+from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, known, logged_mmcv_version, mmcv_distribution
 from mmseg_guard.system.environment import EnvFacts, Gpu
 from mmseg_guard.system.log import LogFacts
 
@@ -45,28 +45,44 @@ _JETSON = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}
 _RENAMED = {(10, 1): (11, 0)}
 
 
-class _Target(NamedTuple):
+class _GpuTarget(NamedTuple):
+    """One entry of torch's list, such as sm_90a."""
+
     is_ptx: bool
     capability: tuple[int, int]
     suffix: str
 
+    def is_same_chip(self, gpu: tuple[int, int]) -> bool:
+        return gpu in (self.capability, _RENAMED.get(self.capability))
+
     def runs_on(self, gpu: tuple[int, int]) -> bool:
-        if gpu in (self.capability, _RENAMED.get(self.capability)):
+        """Whether the GPU can run this code at all."""
+        if self.is_same_chip(gpu):
             return True
+        if self.suffix == 'a' or gpu < self.capability:
+            return False
         crosses_generations = self.is_ptx and not self.suffix
-        return self.suffix != 'a' and gpu > self.capability and (crosses_generations or gpu[0] == self.capability[0])
+        return crosses_generations or gpu[0] == self.capability[0]
 
     def is_built_for(self, gpu: tuple[int, int]) -> bool:
-        is_same_chip = gpu in (self.capability, _RENAMED.get(self.capability))
-        return not self.is_ptx and self.runs_on(gpu) and (is_same_chip or not {gpu, self.capability} & _JETSON)
+        """Whether this is a ready binary that torch supports on the GPU."""
+        if self.is_ptx or not self.runs_on(gpu):
+            return False
+        involves_jetson = gpu in _JETSON or self.capability in _JETSON
+        return self.is_same_chip(gpu) or not involves_jetson
 
 
-def _targets(arch_list: Sequence[str]) -> list[_Target]:
-    matches = (re.fullmatch(r'(sm|compute)_(\d+)(\d)([a-z]?)', entry) for entry in arch_list)
-    return [_Target(match[1] == 'compute', (int(match[2]), int(match[3])), match[4]) for match in matches if match]
+def _targets(arch_list: Sequence[str]) -> list[_GpuTarget]:
+    targets = []
+    for entry in arch_list:
+        match = re.fullmatch(r'(sm|compute)_(\d+)(\d)([a-z]?)', entry)
+        if match:
+            kind, major, minor, suffix = match.groups()
+            targets.append(_GpuTarget(kind == 'compute', (int(major), int(minor)), suffix))
+    return targets
 
 
-def _help(capability: tuple[int, int], built_for: Sequence[_Target]) -> str:
+def _help(capability: tuple[int, int], built_for: Sequence[_GpuTarget]) -> str:
     targets = [target.capability for target in built_for]
     needed = [cuda for since, cuda in _FIRST_CUDA.items() if capability >= since]
     if capability in _JETSON:
@@ -109,8 +125,22 @@ def no_code_for_the_gpu(facts: EnvFacts) -> Iterator[Finding]:
 
 
 def _will_be_used(facts: EnvFacts, gpus: Sequence[Gpu], capability: tuple[int, int]) -> bool:
+    """Whether the model is on such a card, or any model would have to be."""
+    if facts.gpus_in_use:
+        return True
     no_other_kind = all(gpu.capability == capability for gpu in gpus)
-    return facts.gpus_in_use or (bool(facts.cuda_starts) and no_other_kind and facts.model_devices is None)
+    return bool(facts.cuda_starts) and no_other_kind and facts.model_devices is None
+
+
+def _build_mmcv(version: str | None) -> str:
+    name, wanted = 'mmcv', '"mmcv<2.2"'
+    if version:
+        name = mmcv_distribution(version)
+        wanted = f'{name}=={version}'
+    return (
+        'build mmcv from source on the machine that has this GPU:\n'
+        f'  pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary {name} {wanted}'
+    )
 
 
 @check(LogFacts, KNOWN_MESSAGES, rank=10)
@@ -118,20 +148,15 @@ def no_kernel_image(log: LogFacts) -> Iterator[Finding]:
     crash = next((crash for crash in log.crashes if 'no kernel image' in crash.message), None)
     notice = log.find('with CUDA capability sm_', r'(\d{1,2})(\d) is not compatible with the current PyTorch')
     notice = notice or log.find('which is of compute capability (CC) ', r'(\d{1,2})\.(\d)')
-    found = '\n'.join(([crash_text(crash)] if crash else []) + ([str(notice)] if notice else []))
+    found = crash_text(crash) if crash else ''
     if notice:
+        found = f'{found}\n{notice}'.lstrip('\n')
         listed = log.find('supports CUDA capabilities ', r'(?:(?:sm|compute)_\d{2,3} ?){1,30}')
         targets = _targets(listed.text.split()) if listed else []
         help_text = _help((int(notice.groups[0]), int(notice.groups[1])), targets)
         yield Finding(CODE, ERROR if crash else WARNING, 'this torch has no code for the GPU', help_text, found=found)
     elif crash and crash.ends_in('mmcv/ops/'):
-        version = logged_mmcv_version(log)
-        name = 'mmcv-full' if version and version.startswith('1.') else 'mmcv'
-        wanted = f'{name}=={version}' if version else '"mmcv<2.2"'
-        help_text = (
-            'build mmcv from source on the machine that has this GPU:\n'
-            f'  pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary {name} {wanted}'
-        )
+        help_text = _build_mmcv(logged_mmcv_version(log))
         yield Finding(CODE, ERROR, "likely mmcv's ops were not compiled for this GPU", help_text, found=found)
     elif crash:
         message = 'torch, or a compiled extension, has no code for this GPU'

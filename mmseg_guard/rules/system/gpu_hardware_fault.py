@@ -37,6 +37,8 @@ from mmseg_guard.system.environment import XID_PLACE, EnvFacts, Xid, parse_xids
 from mmseg_guard.system.log import LogFacts
 
 CODE = 'gpu-hardware-fault'
+# How many of the kernel log's last lines are quoted, and how much of each.
+_LINES_SHOWN, _LINE_LENGTH = 3, 200
 _FAULTS = {
     48: 'an uncorrectable memory error',
     64: 'a bad memory page that could not be retired',
@@ -54,7 +56,7 @@ def _fault(xids: Sequence[Xid], when: str, severity: Severity = WARNING, caveat:
         f'the GPU at PCI {last.bus_id} had {_FAULTS[last.code]} (Xid {last.code}){when}',
         'run the job on another card, and show this to whoever looks after the machine. To find the card:\n'
         '  nvidia-smi --query-gpu=index,name,pci.bus_id --format=csv',
-        found='\n'.join([xid.line[:200] for xid in xids[-3:]]) + caveat,
+        found='\n'.join(xid.line[:_LINE_LENGTH] for xid in xids[-_LINES_SHOWN:]) + caveat,
         effect='a fault of the card can show as any CUDA error',
     )
 
@@ -64,14 +66,17 @@ def fault_in_the_kernel_log(facts: EnvFacts) -> Iterator[Finding]:
     xids = known(facts.xids, 'dmesg is missing or needs root')
     earlier = set(facts.earlier_xids or ())
     faults = [xid for xid in xids if xid.code in _FAULTS and xid not in earlier]
-    in_run = facts.earlier_xids is not None
+    if not faults:
+        return
     buses = [gpu.bus_id for gpu in facts.gpus or ()]
-    identified = bool(buses) and all(buses)
-    if in_run and identified:
-        faults = [xid for xid in faults if xid.bus_id in buses]
-    if faults:
-        caveat = '\nwhether this run uses that card is unknown' if in_run and not identified else ''
-        yield _fault(faults, ' during this run' if in_run else ' since the machine was started', caveat=caveat)
+    if facts.earlier_xids is None:
+        yield _fault(faults, ' since the machine was started')
+    elif not buses or not all(buses):
+        yield _fault(faults, ' during this run', caveat='\nwhether this run uses that card is unknown')
+    else:
+        on_cards_in_use = [xid for xid in faults if xid.bus_id in buses]
+        if on_cards_in_use:
+            yield _fault(on_cards_in_use, ' during this run')
 
 
 @check(LogFacts, KNOWN_MESSAGES, rank=18)

@@ -37,6 +37,7 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
 from mmseg_guard.rules.strays import OUT_OF_RANGE
+from mmseg_guard.system.crash import Crash
 from mmseg_guard.system.log import LogFacts
 
 CODE = 'labels-suspected'
@@ -100,12 +101,22 @@ def message_names_a_label(log: LogFacts) -> Iterator[Finding]:
         yield Finding(CODE, ERROR, message, _help(log), found=str(target))
         return
     for literal, then, message, context in _MESSAGES:
-        quote = log.find(literal, then) if not context or log.find_any(*context) else None
+        if context and not log.find_any(*context):
+            continue
+        quote = log.find(literal, then)
         if quote:
             if quote.text.startswith('index 255 ') and log.find('class_weight['):
                 message = 'the weighted loss looked up a class weight for 255, likely the ignore value'
             yield Finding(CODE, ERROR, message, _help(log), found=str(quote))
             return
+
+
+def _why_not_this_line(crash: Crash) -> str:
+    """Empty unless the traceback ends in one of the first lines that wait for the loss."""
+    for pattern, name in _WAITING_LINES:
+        if crash.ends_in(pattern):
+            return f'likely the loss and not this line: {name} is just where Python waits for the GPU'
+    return ''
 
 
 @check(LogFacts, KNOWN_MESSAGES, rank=30)
@@ -114,9 +125,8 @@ def crash_just_after_the_loss(log: LogFacts) -> Iterator[Finding]:
     if not crashes or guard_saw_the_crash(log):
         return
     for crash in crashes:
-        line = next((name for pattern, name in _WAITING_LINES if crash.ends_in(pattern)), None)
-        if line or crash.ends_in(_LOSS_CALL):
-            origin = f'likely the loss and not this line: {line} is just where Python waits for the GPU' if line else ''
+        origin = _why_not_this_line(crash)
+        if origin or crash.ends_in(_LOSS_CALL):
             message = 'a label is likely neither a class nor the ignore value'
             yield Finding(CODE, ERROR, message, _help(log), found=crash_text(crash), origin=origin)
             return

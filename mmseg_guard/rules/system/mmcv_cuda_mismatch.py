@@ -65,14 +65,15 @@ def _mismatch(of_mmcv: str, of_torch: str, mmcv_version: str | None) -> Finding:
 
 
 def _without_cuda(mmcv_version: str | None, layers: Sequence[str] = ()) -> Finding:
+    severity, effect = WARNING, 'none, unless the model or a loss uses an op of mmcv (FocalLoss does)'
+    if layers:
+        severity, effect = ERROR, f'{listing(layers)} will raise "implementation for device cuda:0 not found"'
     return Finding(
         CODE,
-        ERROR if layers else WARNING,
+        severity,
         'mmcv was built without CUDA, so its ops cannot run on a GPU',
         f'reinstall mmcv on a machine that has a GPU:\n{reinstall_mmcv(mmcv_version)}',
-        effect=f'{listing(layers)} will raise "implementation for device cuda:0 not found"'
-        if layers
-        else 'none, unless the model or a loss uses an op of mmcv (FocalLoss does)',
+        effect=effect,
     )
 
 
@@ -92,15 +93,16 @@ def _logged(log: LogFacts) -> Finding | None:
     quotes = logged_mmcv_mismatch(log)
     if quotes is None:
         return None
-    finding = _mismatch(quotes[0].groups[0], quotes[1].groups[0], logged_mmcv_version(log))
-    return replace(finding, found=f'{quotes[0]} and {quotes[1]}')
+    of_mmcv, of_torch = quotes
+    finding = _mismatch(of_mmcv.groups[0], of_torch.groups[0], logged_mmcv_version(log))
+    return replace(finding, found=f'{of_mmcv} and {of_torch}')
 
 
 @check(LogFacts, KNOWN_MESSAGES, rank=12)
 def mismatch_with_its_symptom(log: LogFacts) -> Iterator[Finding]:
     symptom = unloadable_mmcv_ops(log) or log.find('invalid device function')
-    finding = _logged(log) if symptom else None
-    if finding:
+    finding = _logged(log)
+    if symptom and finding:
         yield replace(finding, severity=ERROR, found=f'{finding.found}\n{symptom}', effect='')
 
 
@@ -111,4 +113,6 @@ def mismatch_alone(log: LogFacts) -> Iterator[Finding]:
     cpu_only = log.find(f'MMCV CUDA Compiler: {NO_CUDA}')
     if cpu_only and log.find('CUDA available: True'):
         yield replace(_without_cuda(logged_mmcv_version(log)), found=str(cpu_only))
-    yield from filter(None, [_logged(log)])
+    mismatch = _logged(log)
+    if mismatch:
+        yield mismatch

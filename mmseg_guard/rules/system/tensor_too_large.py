@@ -87,7 +87,10 @@ def logged_logits_past_the_limit(log: LogFacts) -> Iterator[Finding]:
         log.find('crop_size', r' ?= ?\( ?(\d{1,6}), ?(\d{1,6}),? ?\)'),
     )
     quotes = [known(quote, 'the log has no config with a batch size, classes and a crop size') for quote in settings]
+    shape = [int(group) for quote in quotes for group in quote.groups]
+    found = ', '.join(map(str, quotes))
     crashes = stray_accesses(log)
-    for finding in _too_large([int(group) for quote in quotes for group in quote.groups]):
-        evidence = [', '.join(map(str, quotes)), *map(crash_text, crashes[:1])]
-        yield replace(finding, found='\n'.join(evidence))
+    if crashes:
+        found += f'\n{crash_text(crashes[0])}'
+    for finding in _too_large(shape):
+        yield replace(finding, found=found)
