@@ -38,6 +38,7 @@ class ConfigTree:
         return bool(self.settings)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The value at a dotted key. ``default`` where it is absent or None."""
         value: Any = self.settings
         for name in key.split('.'):
             value = dict(_children(value)).get(name)

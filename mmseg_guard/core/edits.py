@@ -53,6 +53,7 @@ class Fix:
 
     @property
     def relabels(self) -> bool:
+        """Whether the planner decides what this fix does."""
         return any(isinstance(edit, Relabel) for edit in self.edits)
 
 

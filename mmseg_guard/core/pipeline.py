@@ -53,7 +53,7 @@ class Fill:
     overflow: Overflow
     # False for a library's default that the config never mentions.
     certain: bool = True
-    # The other entries of the dict that holds the value, where the config may not spell that dict.
+    # The other entries of the dict that holds the value, where the config may not have that dict.
     siblings: Mapping[str, Any] | None = None
 
 

@@ -15,6 +15,8 @@ SCHEMA_VERSION = 1
 
 
 class SkipKind(TextEnum):
+    """Why something was not checked."""
+
     # A fact that the check needs is missing.
     UNKNOWN = 'unknown'
     SILENCED = 'silenced'
@@ -54,6 +56,7 @@ class Report:
 
     @property
     def skipped(self) -> list[str]:
+        """What was not checked and why, in words."""
         return list(map(str, self.skips))
 
     @property
@@ -65,7 +68,9 @@ class Report:
         """There is no verdict where a check crashed or no label was read, since an error may have been missed."""
         if self.errors:
             return 1
-        return 2 if self.crashed or self.read_no_label else 0
+        if self.crashed or self.read_no_label:
+            return 2
+        return 0
 
     def note_checked(self, what: str) -> None:
         if what not in self.checked:
@@ -83,6 +88,7 @@ class Report:
         self.note_skipped(what, f'a bug in mmseg_guard stopped this check ({describe_error(error)})', SkipKind.CRASHED)
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
         return {
             'schema_version': SCHEMA_VERSION,
             'mmseg': self.mmseg,

@@ -31,6 +31,7 @@ class SplitSummary:
     notes: tuple[str, ...] = ()
 
     def name_of(self, label: int) -> str:
+        """The class name, or what else the label is. Empty for a class that has no name."""
         if label == self.ignore_index:
             return 'ignored'
         if not 0 <= label < self.num_classes:

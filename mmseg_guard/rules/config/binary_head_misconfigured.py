@@ -32,6 +32,7 @@ from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.remedies import help_of
 
 CODE = 'binary-head-misconfigured'
+# The losses that need a channel per class, and what each does when it gets only one.
 _NEED_CHANNELS = {
     LossKind.SOFTMAX: 'the loss is 0 on background, and crashes on label 1',
     LossKind.OHEM: 'the loss is 0 on background, and crashes on label 1',
@@ -44,65 +45,90 @@ _NEED_CHANNELS = {
 
 
 def _loss_text(loss: Loss) -> str:
-    return f'softmax {loss.name} ({loss.key})' if loss.kind == LossKind.SOFTMAX else f'{loss.name} ({loss.key})'
+    if loss.kind == LossKind.SOFTMAX:
+        return f'softmax {loss.name} ({loss.key})'
+    return f'{loss.name} ({loss.key})'
+
+
+def _needs_channels(loss: Loss, framework: Framework) -> bool:
+    if loss.kind == LossKind.FOCAL and framework.focal_takes_one_channel:
+        return False
+    return loss.kind in _NEED_CHANNELS
+
+
+def _other_causes(head: Head) -> dict[str, str]:
+    """By config key, in words: what needs several channels, besides the losses."""
+    causes = {}
+    if head.threshold_sampler:
+        causes[head.threshold_sampler] = f'an OHEM sampler with a threshold ({head.threshold_sampler})'
+    if head.custom_code:
+        return causes
+    if head.num_classes > 2:
+        causes[f'{head.key}.num_classes'] = f'{head.num_classes} classes'
+    elif not head.has_out_channels:
+        causes[f'{head.key}.num_classes'] = 'an mmseg that has no one-channel heads'
+    return causes
 
 
 def _more_channels(head: Head) -> Fix:
     wanted = max(2, head.num_classes)
-    names = ['num_classes'] if wanted != head.num_classes else []
+    edits = []
+    if wanted != head.num_classes:
+        edits.append(SetValue(f'{head.key}.num_classes', wanted))
     if head.spells_out_channels:
-        names.append('out_channels')
-    edits = tuple(SetValue(f'{head.key}.{name}', wanted) for name in names)
-    return Fix(f'give the head {wanted} output channels', False, edits)
+        edits.append(SetValue(f'{head.key}.out_channels', wanted))
+    return Fix(f'give the head {wanted} output channels', False, tuple(edits))
 
 
-def _one_channel(head: Head, framework: Framework) -> Finding | None:
-    fit = {LossKind.FOCAL} if framework.focal_takes_one_channel else set()
-    unfit = [loss for loss in head.losses if loss.kind in _NEED_CHANNELS.keys() - fit]
-    causes = {loss.key: _loss_text(loss) for loss in unfit}
-    effect = _NEED_CHANNELS[unfit[0].kind] if unfit else 'an index assert at the first label that has no channel'
-    if head.threshold_sampler:
-        causes[head.threshold_sampler] = f'an OHEM sampler with a threshold ({head.threshold_sampler})'
-    if (head.num_classes > 2 or not head.has_out_channels) and not head.custom_code:
-        why = f'{head.num_classes} classes' if head.num_classes > 2 else 'an mmseg that has no one-channel heads'
-        causes[f'{head.key}.num_classes'] = why
+def _one_channel(head: Head, framework: Framework) -> Iterator[Finding]:
+    unfit = [loss for loss in head.losses if _needs_channels(loss, framework)]
+    other_causes = _other_causes(head)
+    causes = {**{loss.key: _loss_text(loss) for loss in unfit}, **other_causes}
     if not causes:
-        return None
+        return
     fix = _more_channels(head)
     advice = help_of(fix)
-    if len(causes) == len(unfit) and all(loss.kind == LossKind.SOFTMAX and loss.weights is None for loss in unfit):
+    only_plain_softmax = all(loss.kind == LossKind.SOFTMAX and loss.weights is None for loss in unfit)
+    if only_plain_softmax and not other_causes:
         edits = tuple(SetValue(f'{loss.key}.use_sigmoid', True) for loss in unfit)
         fix = Fix('use sigmoid cross-entropy', False, edits)
         advice = f'{help_of(fix)}\nor {advice}'
-    return Finding(
+    argument = 'out_channels' if head.spells_out_channels else 'num_classes'
+    yield Finding(
         CODE,
         ERROR,
         'a head with one output channel is set up for several',
         advice,
-        config_keys=(f'{head.key}.{"out_channels" if head.spells_out_channels else "num_classes"}', *causes),
+        config_keys=(f'{head.key}.{argument}', *causes),
         found=f'{head.key} has one output channel, with {listing(causes.values())}',
-        effect=effect,
+        effect=_NEED_CHANNELS[unfit[0].kind] if unfit else 'an index assert at the first label that has no channel',
         fix=fix,
     )
+
+
+def _several_channels(head: Head) -> Iterator[Finding]:
+    for loss in head.losses:
+        if loss.kind != LossKind.LOVASZ_BINARY:
+            continue
+        key = f'{loss.key}.loss_type'
+        fix = Fix('use multi-class Lovasz', False, (SetValue(key, 'multi_class'),))
+        yield Finding(
+            CODE,
+            ERROR,
+            'a binary loss is given several output channels',
+            help_of(fix),
+            config_keys=(key,),
+            found=f"{head.key} has {head.out_channels} output channels, and loss_type is 'binary'",
+            effect='a shape error in the loss',
+            fix=fix,
+            cause='binary-loss',
+        )
 
 
 @check(MeasuredRun, 'one-channel heads', needs=Needs.CONFIG)
 def find_misconfigured_heads(run: MeasuredRun) -> Iterator[Finding]:
     for head in run.spec.heads:
         if head.out_channels == 1 and not head.uses_queries:
-            yield from filter(None, [_one_channel(head, run.spec.framework)])
-            continue
-        for loss in head.losses:
-            if loss.kind == LossKind.LOVASZ_BINARY:
-                fix = Fix('use multi-class Lovasz', False, (SetValue(f'{loss.key}.loss_type', 'multi_class'),))
-                yield Finding(
-                    CODE,
-                    ERROR,
-                    'a binary loss is given several output channels',
-                    help_of(fix),
-                    config_keys=(f'{loss.key}.loss_type',),
-                    found=f"{head.key} has {head.out_channels} output channels, and loss_type is 'binary'",
-                    effect='a shape error in the loss',
-                    fix=fix,
-                    cause='binary-loss',
-                )
+            yield from _one_channel(head, run.spec.framework)
+        else:
+            yield from _several_channels(head)

@@ -22,7 +22,7 @@ the classes in its order. To fine-tune one in a new order, silence the code.
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Any, Iterator, Sequence
 
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec, splits_text
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
@@ -36,16 +36,23 @@ def _are_reordered(one: Sequence[str], other: Sequence[str]) -> bool:
 
 
 def _first_difference(one: Sequence[str], where: str, other: Sequence[str], elsewhere: str) -> str:
-    label = next(label for label, names in enumerate(zip(one, other)) if names[0] != names[1])
+    label = next(label for label in range(len(one)) if one[label] != other[label])
     return f'class {label} is {one[label]!r} in {where}, and {other[label]!r} in {elsewhere}'
+
+
+def _changes_labels(dataset: DatasetSpec) -> bool:
+    return bool(dataset.custom_code) or any(step.op for step in dataset.steps)
+
+
+def _label_maps(dataset: DatasetSpec) -> list[tuple[Any, ...]]:
+    return [op.arguments for op in dataset.path.ops if op.operation == OpKind.REMAP]
 
 
 def _is_renumbered(dataset: DatasetSpec, first: DatasetSpec) -> bool:
     """Whether mmseg alone gives the same stored value other ids in the two."""
-    if any(each.custom_code or any(step.op for step in each.steps) for each in (dataset, first)):
+    if _changes_labels(dataset) or _changes_labels(first):
         return False
-    maps = [[op.arguments for op in each.path.ops if op.operation == OpKind.REMAP] for each in (dataset, first)]
-    return dataset.name == first.name and maps[0] != maps[1]
+    return dataset.name == first.name and _label_maps(dataset) != _label_maps(first)
 
 
 def _advice(dataset: DatasetSpec, names: Sequence[str]) -> str:
@@ -55,47 +62,57 @@ def _advice(dataset: DatasetSpec, names: Sequence[str]) -> str:
     return f'list the classes in {key} as {tuple(names)!r}'
 
 
+def _against_dataset(first: DatasetSpec, dataset: DatasetSpec) -> Iterator[Finding]:
+    names, other_names = first.class_names or (), dataset.class_names or ()
+    if not _are_reordered(names, other_names):
+        return
+    if first.split == dataset.split:
+        where, elsewhere = first.key, dataset.key
+    else:
+        where, elsewhere = splits_text([first]), splits_text([dataset])
+    if _is_renumbered(dataset, first):
+        severity, effect = ERROR, 'one class has two ids, so the model is trained or scored against the wrong ones'
+    else:
+        severity, effect = WARNING, "scores are printed under other classes' names"
+    yield Finding(
+        'class-order-mismatch',
+        severity,
+        'the datasets list the same classes in different orders',
+        _advice(dataset, names),
+        config_keys=(dataset.class_names_key, first.class_names_key),
+        found=_first_difference(names, where, other_names, elsewhere),
+        effect=effect,
+        cause='datasets',
+    )
+
+
+def _against_checkpoint(first: DatasetSpec, lists: ClassLists) -> Iterator[Finding]:
+    names, checkpoint = first.class_names or (), lists.checkpoint
+    if not checkpoint or not _are_reordered(names, checkpoint.class_names):
+        return
+    if any(dataset.split == TRAIN for dataset in lists.datasets):
+        otherwise = 'if you fine-tune it in the new order, silence this code'
+    else:
+        otherwise = 'if not, remap the masks to them'
+    yield Finding(
+        'class-order-mismatch',
+        WARNING,
+        'the checkpoint was trained with the classes in another order',
+        f'if your masks use the ids of the checkpoint, list the classes as {checkpoint.class_names!r}\n{otherwise}',
+        (checkpoint.path,),
+        (checkpoint.key, first.class_names_key),
+        found=_first_difference(names, 'the config', checkpoint.class_names, 'the checkpoint'),
+        effect="its predictions are scored and drawn under other classes' names",
+        cause='checkpoint',
+    )
+
+
 @check(ClassLists, 'the order of the classes')
 def find_other_orders(lists: ClassLists) -> Iterator[Finding]:
-    first, *others = [dataset for dataset in lists.datasets if dataset.class_names] or [None]  # type: ignore[list-item]
-    if first is None:
+    named = [dataset for dataset in lists.datasets if dataset.class_names]
+    if not named:
         return
-    names = first.class_names or ()
+    first, *others = named
     for dataset in others:
-        if _are_reordered(names, dataset.class_names or ()):
-            renumbered = _is_renumbered(dataset, first)
-            places = (
-                (first.key, dataset.key) if first.split == dataset.split else map(splits_text, ([first], [dataset]))
-            )
-            where, elsewhere = places
-            yield Finding(
-                'class-order-mismatch',
-                ERROR if renumbered else WARNING,
-                'the datasets list the same classes in different orders',
-                _advice(dataset, names),
-                config_keys=(dataset.class_names_key, first.class_names_key),
-                found=_first_difference(names, where, dataset.class_names or (), elsewhere),
-                effect='one class has two ids, so the model is trained or scored against the wrong ones'
-                if renumbered
-                else "scores are printed under other classes' names",
-                cause='datasets',
-            )
-    checkpoint = lists.checkpoint
-    if checkpoint and _are_reordered(names, checkpoint.class_names):
-        trains = any(dataset.split == TRAIN for dataset in lists.datasets)
-        yield Finding(
-            'class-order-mismatch',
-            WARNING,
-            'the checkpoint was trained with the classes in another order',
-            f'if your masks use the ids of the checkpoint, list the classes as {checkpoint.class_names!r}\n'
-            + (
-                'if you fine-tune it in the new order, silence this code'
-                if trains
-                else 'if not, remap the masks to them'
-            ),
-            (checkpoint.path,),
-            (checkpoint.key, first.class_names_key),
-            found=_first_difference(names, 'the config', checkpoint.class_names, 'the checkpoint'),
-            effect="its predictions are scored and drawn under other classes' names",
-            cause='checkpoint',
-        )
+        yield from _against_dataset(first, dataset)
+    yield from _against_checkpoint(first, lists)

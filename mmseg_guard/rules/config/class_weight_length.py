@@ -23,17 +23,19 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.core.model import Head, Loss, LossKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.remedies import help_of
 
+# What the configs of MaskFormer and Mask2Former give their last class.
 _NO_OBJECT_WEIGHT = 0.1
 
 
 def _needed(head: Head, loss: Loss, given: int) -> int:
+    """How many weights the loss must have. ``given`` where any number will do."""
     if loss.kind == LossKind.QUERY:
         return head.num_classes + 1
     if loss.kind == LossKind.SIGMOID:
@@ -42,49 +44,59 @@ def _needed(head: Head, loss: Loss, given: int) -> int:
         return given  # Whether the loss can take one channel at all is another rule's question.
     if loss.kind in (LossKind.LOVASZ, LossKind.TVERSKY, LossKind.DICE):
         return max(given, head.num_classes)
-    return head.num_classes if loss.kind in (LossKind.SOFTMAX, LossKind.OHEM, LossKind.FOCAL) else given
+    if loss.kind in (LossKind.SOFTMAX, LossKind.OHEM, LossKind.FOCAL):
+        return head.num_classes
+    return given
 
 
-def _remedy(head: Head, loss: Loss, weights: tuple[float, ...], needed: int) -> tuple[str, Fix | None]:
+def _why(head: Head, loss: Loss) -> str:
+    if loss.kind == LossKind.QUERY:
+        return f'{head.num_classes} classes, and "no object"'
+    if loss.kind == LossKind.SIGMOID:
+        return "sigmoid cross-entropy spreads its weights over the image's width"
+    return f'{head.key}.num_classes'
+
+
+def _are_even_then_no_object(weights: tuple[float, ...]) -> bool:
+    """As in upstream's ``[1.0] * num_classes + [0.1]``."""
+    return len(set(weights[:-1])) == 1 and weights[-1] < weights[0]
+
+
+def _remedy(head: Head, loss: Loss, weights: tuple[float, ...], needed: int) -> Remedy:
     key = f'{loss.key}.class_weight'
     if loss.kind == LossKind.SIGMOID:
-        return f'remove {key}, or use softmax cross-entropy with one output channel per class', None
+        return Remedy(f'remove {key}, or use softmax cross-entropy with one output channel per class', (key,))
     if loss.kind != LossKind.QUERY:
-        return f'give {key} {count(needed, "weight")}, one per class, the background included', None
-    if (
-        len(weights) > 1
-        and len(set(weights[:-1])) == 1
-        and weights[-1] < weights[0]
-        and len(weights) != head.num_classes
-    ):
-        resized, safe = [weights[0]] * head.num_classes + [weights[-1]], True
-    elif len(weights) == head.num_classes:
+        return Remedy(f'give {key} {count(needed, "weight")}, one per class, the background included', (key,))
+    if len(weights) == head.num_classes:
         resized, safe = [*weights, _NO_OBJECT_WEIGHT], False
+    elif _are_even_then_no_object(weights):
+        resized, safe = [weights[0]] * head.num_classes + [weights[-1]], True
     else:
-        return f'give {key} {needed} weights: one per class, then {_NO_OBJECT_WEIGHT} for "no object"', None
+        return Remedy(f'give {key} {needed} weights: one per class, then {_NO_OBJECT_WEIGHT} for "no object"', (key,))
     fix = Fix(f'give {key} {needed} weights', safe, (SetValue(key, resized),))
-    return help_of(fix), fix
+    return Remedy(help_of(fix), (key,), fix)
 
 
 @check(MeasuredRun, 'lengths of class weights', needs=Needs.CONFIG, symptom_of=['num-classes-mismatch'])
 def find_wrong_lengths(run: MeasuredRun) -> Iterator[Finding]:
     for head in run.spec.heads:
         for loss in head.losses:
-            needed = _needed(head, loss, len(loss.weights or ()))
-            if loss.weights is not None and needed != len(loss.weights):
-                why = {
-                    LossKind.QUERY: f'{head.num_classes} classes, and "no object"',
-                    LossKind.SIGMOID: "sigmoid cross-entropy spreads its weights over the image's width",
-                }.get(loss.kind, f'{head.key}.num_classes')
-                advice, fix = _remedy(head, loss, loss.weights, needed)
-                yield Finding(
-                    'class-weight-length',
-                    ERROR,
-                    'class_weight has the wrong number of weights',
-                    advice,
-                    config_keys=(f'{loss.key}.class_weight',),
-                    found=f'{count(len(loss.weights), "weight")} in {loss.key}.class_weight',
-                    expected=f'{needed} ({why})',
-                    effect='a size error or an index assert in the loss',
-                    fix=fix,
-                )
+            if loss.weights is None:
+                continue
+            given = len(loss.weights)
+            needed = _needed(head, loss, given)
+            if needed == given:
+                continue
+            remedy = _remedy(head, loss, loss.weights, needed)
+            yield Finding(
+                'class-weight-length',
+                ERROR,
+                'class_weight has the wrong number of weights',
+                remedy.words,
+                config_keys=remedy.keys,
+                found=f'{count(given, "weight")} in {loss.key}.class_weight',
+                expected=f'{needed} ({_why(head, loss)})',
+                effect='a size error or an index assert in the loss',
+                fix=remedy.fix,
+            )

@@ -30,17 +30,19 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.shared.padding import fillers
+from mmseg_guard.rules.shared.padding import training_filler
 from mmseg_guard.rules.shared.remedies import help_of
 
 REPLACEMENT = 'IgnoreAwareCrossEntropyLoss'
 
 
 def fragile_losses(spec: RunSpec) -> list[str]:
+    """The config keys of the losses that raise on an ignored pixel."""
     return [loss.key for head in spec.heads for loss in head.losses if loss.fails_on_ignore]
 
 
 def weighted_loss_finding(spec: RunSpec, severity: Severity, found: str) -> Finding:
+    """``found`` says where the ignored pixels come from."""
     edits = tuple(SetValue(f'{key}.type', REPLACEMENT) for key in fragile_losses(spec))
     fix = Fix('use a weighted loss that skips ignored pixels', True, edits)
     return Finding(
@@ -63,7 +65,7 @@ def find_fragile_losses(run: MeasuredRun) -> Iterator[Finding]:
     ignore = spec.contract().ignore_index
     all_stats = [stats for stats in run.stats if stats.dataset.split == TRAIN]
     ignored = run.labels(TRAIN)[ignore] if ignore is not None else 0
-    filler = next((text for stats in all_stats for text in fillers(stats).values()), '')
+    filler = training_filler(run)
     if ignored:
         yield weighted_loss_finding(spec, ERROR, f'the training masks hold {count(ignored, "pixel")} of {ignore}')
     elif filler:
@@ -71,10 +73,11 @@ def find_fragile_losses(run: MeasuredRun) -> Iterator[Finding]:
     elif not all_stats:
         found = f'class_weight is set, and masks and padding usually hold {ignore} (the masks were not read)'
         yield weighted_loss_finding(spec, WARNING if spec.batches_checked else ERROR, found)
-    elif not all(stats.complete for stats in all_stats) or any(stats.dataset.custom_code for stats in all_stats):
+    elif any(stats.dataset.custom_code or not stats.complete for stats in all_stats):
         yield weighted_loss_finding(spec, WARNING, f'no pixel of {ignore} was seen, but one would be enough')
 
 
 def ignored_pixel_in_a_batch(spec: RunSpec, files: tuple[str, ...]) -> Finding:
+    """For the hook, when a sample is about to bring an ignored pixel to such a loss."""
     found = f'this sample holds {spec.contract().ignore_index}, or is about to be padded with it'
     return dataclasses.replace(weighted_loss_finding(spec, ERROR, found), files=files)

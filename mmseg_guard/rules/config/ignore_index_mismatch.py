@@ -21,7 +21,7 @@ value to the places that were left at their default, unless that value is a clas
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Iterator, Mapping
 
 from mmseg_guard.common.wording import listing, pixels_text
 from mmseg_guard.core.dataset import TRAIN
@@ -30,92 +30,107 @@ from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool, MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.ignoring import ignore_settings, pixels_reaching
-from mmseg_guard.rules.shared.masks import (
-    CRASH,
-    about_masks,
-    expected_text,
-    illegal_labels,
-    origin_text,
-)
+from mmseg_guard.rules.shared.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text
 from mmseg_guard.rules.shared.remedies import help_of
 
 CODE = 'ignore-index-mismatch'
 
 
+def _at_risk(run: MeasuredRun, others: Mapping[str, int], wanted: int) -> list[str]:
+    """The keys of the parts that an ignored pixel would harm.
+
+    Any part can take the id of a class, and a metric may leave out a class on purpose.
+    """
+    classes = range(run.spec.contract().num_classes)
+    if wanted in classes:
+        return []
+    metrics = {dataset.metric_ignore_key for dataset in run.spec.datasets}
+    return [key for key, value in others.items() if not (key in metrics and value in classes)]
+
+
 def _differing(run: MeasuredRun, wanted: int) -> Iterator[Finding]:
-    contract = run.spec.contract()
+    wanted_key = run.spec.contract().ignore_key
     others = {key: value for key, value in ignore_settings(run.spec).items() if value != wanted}
     if not others:
         return
-    classes = range(contract.num_classes)
-    metrics = {dataset.metric_ignore_key for dataset in run.spec.datasets}
-    # A metric may leave out a class on purpose, and any part can take the id of a class.
-    reached = {
-        key: pixels_reaching(run, key, wanted)
-        for key, value in others.items()
-        if wanted not in classes and not (key in metrics and value in classes)
-    }
-    proof = next(filter(None, reached.values()), '')
-    fix = Fix(
-        f'ignore {wanted} everywhere',
-        bool(proof) and all(others[key] == 255 for key in reached),
-        tuple(SetValue(key, wanted) for key in reached or others),
-    )
-    advice = help_of(fix) + (f'\nor go back to 255 in {contract.ignore_key}' if set(others.values()) == {255} else '')
+    found = [f'{key} is {value}' for key, value in others.items()]
+    at_risk = _at_risk(run, others, wanted)
+    proof = pixels_reaching(run, at_risk, wanted)
+    if proof:
+        found.append(proof)
+        effect = 'pixels that one part ignores crash another, or are trained or scored as a class'
+    elif at_risk:
+        effect = 'none as long as no pixel is ignored; after that, a crash or wrong scores'
+    else:
+        effect = 'training and the scores do not cover the same classes'
+    fix = None
+    advice = 'if a class is left out on purpose, nothing is wrong\notherwise set all of these to 255'
+    if at_risk:
+        left_at_default = all(others[key] == 255 for key in at_risk)
+        edits = tuple(SetValue(key, wanted) for key in at_risk)
+        fix = Fix(f'ignore {wanted} everywhere', bool(proof) and left_at_default, edits)
+        advice = help_of(fix)
+        if set(others.values()) == {255}:
+            advice += f'\nor go back to 255 in {wanted_key}'
     yield Finding(
         CODE,
         ERROR if proof else WARNING,
         'the ignore value is not the same everywhere',
-        advice if reached else 'if a class is left out on purpose, nothing is wrong\notherwise set all of these to 255',
-        config_keys=(*others, contract.ignore_key),
-        found='\n'.join([*(f'{key} is {value}' for key, value in others.items()), *filter(None, [proof])]),
-        expected=f'{wanted} ({contract.ignore_key})',
-        effect='pixels that one part ignores crash another, or are trained or scored as a class'
-        if proof
-        else 'none as long as no pixel is ignored; after that, a crash or wrong scores'
-        if reached
-        else 'training and the scores do not cover the same classes',
-        fix=fix if reached else None,
+        advice,
+        config_keys=(*others, wanted_key),
+        found='\n'.join(found),
+        expected=f'{wanted} ({wanted_key})',
+        effect=effect,
+        fix=fix,
+    )
+
+
+def _not_passed_on(run: MeasuredRun, wanted: int) -> Iterator[Finding]:
+    """Losses that fall back to another value, and have no argument to change it."""
+    all_losses = [loss for head in run.spec.heads for loss in head.losses]
+    losses = [loss for loss in all_losses if loss.own_ignore not in (None, wanted) and not loss.own_ignore_argument]
+    if not losses:
+        return
+    keys = tuple(loss.key for loss in losses)
+    yield Finding(
+        CODE,
+        ERROR if run.labels(TRAIN)[wanted] else WARNING,
+        'this head never passes its ignore value on to its cross-entropy',
+        f"replace {listing(keys)} with dict(type='OhemCrossEntropy', ignore_label={wanted})",
+        config_keys=keys,
+        found=f'the loss falls back to {losses[0].own_ignore}',
+        expected=f'{wanted} ({run.spec.contract().ignore_key})',
+        effect='a crash in the loss at the first ignored or padded pixel',
+        cause='not-passed-on',
+    )
+
+
+def _without_effect(run: MeasuredRun, wanted: int) -> Iterator[Finding]:
+    spec = run.spec
+    datasets = [dataset for dataset in spec.datasets if dataset.own_ignore not in (None, 255, wanted)]
+    if not datasets or not spec.framework.drops_dataset_ignore_index:
+        return
+    first = datasets[0]
+    yield Finding(
+        CODE,
+        WARNING,
+        "the dataset's ignore_index has no effect in mmseg 1.x",
+        f'to ignore {first.own_ignore}, set it as ignore_index on every head and on the evaluator, and as the '
+        'pad value; otherwise remove it from the dataset',
+        config_keys=tuple(f'{dataset.key}.ignore_index' for dataset in datasets),
+        found=f'{first.key}.ignore_index is {first.own_ignore}, and {spec.contract().ignore_key} is {wanted}',
+        cause='no-effect',
     )
 
 
 @check(MeasuredRun, 'ignore values of heads, losses and metric', needs=Needs.CONFIG, symptom_of=['ignored-class'])
 def find_disagreeing_settings(run: MeasuredRun) -> Iterator[Finding]:
-    spec, contract = run.spec, run.spec.contract()
-    wanted, wanted_key = contract.ignore_index, contract.ignore_key
+    wanted = run.spec.contract().ignore_index
     if wanted is None:
         return
     yield from _differing(run, wanted)
-    deaf = [
-        loss
-        for head in spec.heads
-        for loss in head.losses
-        if loss.own_ignore not in (None, wanted) and not loss.own_ignore_argument
-    ]
-    if deaf:
-        yield Finding(
-            CODE,
-            ERROR if run.labels(TRAIN)[wanted] else WARNING,
-            'this head never passes its ignore value on to its cross-entropy',
-            f"replace {listing(loss.key for loss in deaf)} with dict(type='OhemCrossEntropy', ignore_label={wanted})",
-            config_keys=tuple(loss.key for loss in deaf),
-            found=f'the loss falls back to {deaf[0].own_ignore}',
-            expected=f'{wanted} ({wanted_key})',
-            effect='a crash in the loss at the first ignored or padded pixel',
-            cause='not-passed-on',
-        )
-    inert = [s for s in spec.datasets if s.own_ignore not in (None, 255, wanted)]
-    if inert and spec.framework.drops_dataset_ignore_index:
-        yield Finding(
-            CODE,
-            WARNING,
-            "the dataset's ignore_index has no effect in mmseg 1.x",
-            f'to ignore {inert[0].own_ignore}, set it as ignore_index on every head and on the evaluator, and as the '
-            'pad value; otherwise remove it from the dataset',
-            config_keys=tuple(f'{dataset.key}.ignore_index' for dataset in inert),
-            found=f'{inert[0].key}.ignore_index is {inert[0].own_ignore}, and {wanted_key} is {wanted}',
-            cause='no-effect',
-        )
+    yield from _not_passed_on(run, wanted)
+    yield from _without_effect(run, wanted)
 
 
 @check(MaskPool, 'the ignore value in the data', rank=50, symptom_of=['ignored-class'])

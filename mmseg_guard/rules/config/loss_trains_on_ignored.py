@@ -29,7 +29,7 @@ from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.model import Head, Loss, LossKind
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
-from mmseg_guard.rules.shared.padding import fillers
+from mmseg_guard.rules.shared.padding import training_filler
 from mmseg_guard.rules.shared.remedies import set_value
 
 _CAUSES = ('ignore-index-mismatch', 'pad-value-mismatch', 'binary-mask-255', 'binary-head-misconfigured')
@@ -40,8 +40,10 @@ def _ignored_pixels(run: MeasuredRun, ignore: int) -> str:
     pixels = run.labels(TRAIN)
     if pixels[ignore]:
         return f'{percent(pixels[ignore] / sum(pixels.values()))} of the training pixels are ignored ({ignore})'
-    steps = [text for stats in run.stats if stats.dataset.split == TRAIN for text in fillers(stats).values()]
-    return f'the masks hold no {ignore}, but {steps[0]}' if steps else ''
+    filler = training_filler(run)
+    if filler:
+        return f'the masks hold no {ignore}, but {filler}'
+    return ''
 
 
 def _advice(config: ConfigTree, head: Head, loss: Loss) -> str:
@@ -52,14 +54,18 @@ def _advice(config: ConfigTree, head: Head, loss: Loss) -> str:
     else:
         other = {'type': 'TverskyLoss', 'alpha': 0.5, 'beta': 0.5, 'ignore_index': head.ignore_index}
     weight = config.get(f'{loss.key}.loss_weight')
-    return set_value(loss.key, other if weight is None else {**other, 'loss_weight': weight}).words
+    if weight is not None:
+        other['loss_weight'] = weight
+    return set_value(loss.key, other).words
 
 
 @check(MeasuredRun, 'that the losses leave out ignored pixels', needs=Needs.MASKS, symptom_of=_CAUSES)
 def find_leaking_losses(run: MeasuredRun) -> Iterator[Finding]:
     leaking = [(head, loss) for head in run.spec.heads for loss in head.losses if loss.trains_on_ignored]
     ignore = run.spec.contract().ignore_index
-    found = _ignored_pixels(run, ignore) if leaking and ignore is not None else ''
+    if not leaking or ignore is None:
+        return
+    found = _ignored_pixels(run, ignore)
     if found:
         config = ConfigTree.of(run.spec.config)
         yield Finding(

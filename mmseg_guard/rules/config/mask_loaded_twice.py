@@ -24,6 +24,7 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.run_stats import MeasuredRun
@@ -44,7 +45,10 @@ def _harm(steps: Sequence[TransformSpec], second: int) -> tuple[TransformSpec, s
     """The step that parts the mask from the image, and how. ``steps`` start at the first LoadAnnotations."""
     between = steps[1:second]
     reloads = [index for index, step in enumerate(between) if step.role == Role.LOAD_IMAGE]
-    for step in filter(_can_run, between[reloads[-1] :] if reloads else between):
+    if reloads:
+        # Loading the image again undoes what moved it before.
+        between = between[reloads[-1] :]
+    for step in filter(_can_run, between):
         if step.role in _MOVING:
             return step, f'{step} moves the image and the mask, and the mask is then loaded again as it was'
     for step in filter(_can_run, steps[second:]):
@@ -53,22 +57,30 @@ def _harm(steps: Sequence[TransformSpec], second: int) -> tuple[TransformSpec, s
     return None
 
 
+def _remedy(config: ConfigTree, steps: Sequence[TransformSpec], second: int) -> Remedy:
+    repeats = [step for step in steps[1:] if step.role in _LOADING]
+    parts = [config.part(step.key) for step in repeats]
+    in_config = [part for part in parts if part and part.name.startswith('Load')]
+    if len(in_config) < len(repeats):
+        return Remedy(f'remove {steps[second]}')
+    first_loader = config.get(steps[0].key)
+    load_alike = all(config.get(step.key) == first_loader for step in repeats if step.role == Role.LOAD_LABELS)
+    return all_of(remove_steps(config, in_config), 'load each mask once', safe=load_alike)
+
+
 def _finding(config: ConfigTree, steps: Sequence[TransformSpec], second: int) -> Iterator[Finding]:
     harm = _harm(steps, second)
     if harm is None:
         return
     mover, origin = harm
-    repeats = [step for step in steps[1:] if step.role in _LOADING]
-    spelt = [part for part in map(config.part, (step.key for step in repeats)) if part and part.name.startswith('Load')]
-    changes = remove_steps(config, spelt) if len(spelt) == len(repeats) else []
-    alike = all(config.get(step.key) == config.get(steps[0].key) for step in repeats if step.role == Role.LOAD_LABELS)
-    remedy = all_of(changes, 'load each mask once', alike)
-    unknown = any(step.role == Role.CUSTOM for step in steps[: max(second, steps.index(mover))])
+    remedy = _remedy(config, steps, second)
+    until_harm = steps[: max(second, steps.index(mover))]
+    has_custom_step = any(step.role == Role.CUSTOM for step in until_harm)
     yield Finding(
         'mask-loaded-twice',
-        WARNING if unknown else ERROR,
+        WARNING if has_custom_step else ERROR,
         'the mask is loaded twice, and then no longer fits the image',
-        remedy.words or f'remove {steps[second]}',
+        remedy.words,
         config_keys=(steps[second].key, steps[0].key),
         found=f'LoadAnnotations is at {steps[0].key} and at {steps[second].key}',
         origin=origin,

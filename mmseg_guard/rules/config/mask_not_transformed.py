@@ -23,40 +23,55 @@ from typing import Iterator
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, Finding
-from mmseg_guard.core.pipeline import Role
+from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.remedies import help_of
 
 
-def _finding(step_name: str, advice: str, key: str, found: str, fix: Fix | None = None) -> Finding:
-    message = f'{step_name} moves the image and leaves the mask'
-    effect = 'no crash; the labels no longer lie on their objects, and the model learns little'
-    keys = (key,) if key else ()
+def _finding(step_name: str, found: str, remedy: Remedy) -> Finding:
     return Finding(
         'mask-not-transformed',
         ERROR,
-        message,
-        advice,
-        config_keys=keys,
+        f'{step_name} moves the image and leaves the mask',
+        remedy.words,
+        config_keys=remedy.keys,
         found=found,
-        effect=effect,
-        fix=fix,
+        effect='no crash; the labels no longer lie on their objects, and the model learns little',
+        fix=remedy.fix,
         cause=step_name,
     )
 
 
 def _before_loading(dataset: DatasetSpec) -> Iterator[Finding]:
     loader = dataset.step(Role.LOAD_LABELS)
-    if loader:
-        cropped = any(step.role == Role.CROP for step in dataset.label_steps)
-        for step in dataset.steps[: dataset.steps.index(loader)]:
-            if step.role in (Role.CROP, Role.GEOMETRY) or (step.role == Role.RESIZE and cropped):
-                advice = f'move LoadAnnotations ({loader.key}) to just after the step that loads the image'
-                yield _finding(step.name, advice, step.key, f'{step} runs before the labels are loaded')
-                return
+    if loader is None:
+        return
+    moving = [Role.CROP, Role.GEOMETRY]
+    # The loss scales its scores to the mask, so a resize alone does no harm.
+    if any(step.role == Role.CROP for step in dataset.label_steps):
+        moving.append(Role.RESIZE)
+    for step in dataset.steps[: dataset.steps.index(loader)]:
+        if step.role in moving:
+            advice = f'move LoadAnnotations ({loader.key}) to just after the step that loads the image'
+            yield _finding(step.name, f'{step} runs before the labels are loaded', Remedy(advice, (step.key,)))
+            return
+
+
+def _albu_without_the_mask(step: TransformSpec) -> Iterator[Finding]:
+    keymap, spatial = step.arguments.get('keymap_to_albu'), step.arguments.get('spatial')
+    if not spatial or not keymap:
+        return
+    if any(keymap.get(name) in ('mask', 'masks') for name in ('gt_seg_map', 'gt_semantic_seg')):
+        return
+    key = f'{step.key}.keymap'
+    new_keymap = {name: target for name, target in keymap.items() if target != 'mask'}
+    new_keymap['gt_seg_map'] = 'mask'
+    fix = Fix('pass the labels to Albu', True, (SetValue(key, new_keymap),))
+    found = f'{listing(spatial)}, with a keymap that omits gt_seg_map: {keymap}'
+    yield _finding(step.name, found, Remedy(help_of(fix), (key,), fix))
 
 
 @check(MeasuredRun, 'steps that move the image without the mask', needs=Needs.CONFIG)
@@ -64,18 +79,9 @@ def find_unmoved_masks(run: MeasuredRun) -> Iterator[Finding]:
     for dataset in run.spec.split(TRAIN):
         yield from _before_loading(dataset)
         for step in dataset.label_steps:
-            keymap, spatial = step.arguments.get('keymap_to_albu'), step.arguments.get('spatial')
-            if (
-                spatial
-                and keymap
-                and not {'mask', 'masks'} & {keymap.get(k) for k in ('gt_seg_map', 'gt_semantic_seg')}
-            ):
-                key = f'{step.key}.keymap'
-                fixed = {**{k: v for k, v in keymap.items() if v != 'mask'}, 'gt_seg_map': 'mask'}
-                fix = Fix('pass the labels to Albu', True, (SetValue(key, fixed),))
-                found = f'{listing(spatial)}, with a keymap that omits gt_seg_map: {keymap}'
-                yield _finding(step.name, help_of(fix), key, found, fix)
+            yield from _albu_without_the_mask(step)
     for stats in run.stats:
         if stats.left_behind_by and stats.dataset.split == TRAIN:
+            found = 'on a real sample it flipped or turned the image alone'
             advice = "in that transform, move results[key] as the image, for each key in results['seg_fields']"
-            yield _finding(stats.left_behind_by, advice, '', 'on a real sample it flipped or turned the image alone')
+            yield _finding(stats.left_behind_by, found, Remedy(advice))

@@ -26,6 +26,7 @@ from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.remedies import help_of
 
+# The coarsest stride of the common backbones.
 _USUAL_STRIDE = 32
 
 
@@ -42,15 +43,18 @@ def find_missing_size(run: MeasuredRun) -> Iterator[Finding]:
         for step in datasets[0].steps
         if step.name == 'RandomCrop' and step.role == Role.CROP
     ]
-    if crops and not given:
+    if given:
+        edit = SetValue(f'{preprocessor.key}.size_divisor', None)
+    elif crops:
         edit = SetValue(f'{preprocessor.key}.size', tuple(crops[-1]))
     else:
-        edit = SetValue(f'{preprocessor.key}.size_divisor', None if given else _USUAL_STRIDE)
+        edit = SetValue(f'{preprocessor.key}.size_divisor', _USUAL_STRIDE)
+    has = 'both size and size_divisor' if given else 'neither size nor size_divisor'
     fix = Fix('give the data preprocessor one size to pad to', True, (edit,))
     yield Finding(
         'pad-size-missing',
         ERROR,
-        f'the data preprocessor has {"both size and" if given else "neither size nor"} size_divisor',
+        f'the data preprocessor has {has}',
         help_of(fix),
         config_keys=(edit.key,),
         effect='an AssertionError at the first training batch',

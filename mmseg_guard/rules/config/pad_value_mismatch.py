@@ -30,7 +30,7 @@ from typing import Any, Collection, Iterator, Sequence
 import numpy as np
 
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.model import Contract
 from mmseg_guard.core.pipeline import Fill, OpKind, Overflow, Role, TransformSpec
@@ -41,104 +41,129 @@ from mmseg_guard.labels.ops import UnfitMask
 from mmseg_guard.labels.predict import apply_op
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.masks import CRASH, class_text
-from mmseg_guard.rules.shared.padding import fillers, only_pads
+from mmseg_guard.rules.shared.padding import fillers, label_steps, only_pads
 from mmseg_guard.rules.shared.remedies import settings_text
-
-_MESSAGE = 'fills labels with something other than the ignore value'
 
 
 def _widens(step: TransformSpec) -> bool:
+    """Whether labels are wider than uint8 after this step."""
     written = [fill.value for fill in step.fills if fill.overflow == Overflow.EXACT]
     if step.op and step.op.operation in (OpKind.REMAP, OpKind.RECOLOR):
         written += [new for _, new in step.op.arguments]
     return any(value not in range(256) for value in written)
 
 
-def _written(fill: Fill, earlier: Sequence[TransformSpec]) -> int:
-    if fill.overflow == Overflow.EXACT or any(_widens(step) or step.role == Role.CUSTOM for step in earlier):
-        return fill.value
-    return fill.value % 256 if fill.overflow == Overflow.WRAP else min(max(fill.value, 0), 255)
+def _written(value: int, overflow: Overflow, earlier: Sequence[TransformSpec]) -> int:
+    """What a step really writes when it is given ``value``."""
+    if overflow == Overflow.EXACT or any(_widens(step) or step.role == Role.CUSTOM for step in earlier):
+        return value
+    if overflow == Overflow.WRAP:
+        return value % 256
+    return min(max(value, 0), 255)
 
 
 def _after(value: int, later: Sequence[TransformSpec]) -> tuple[int, TransformSpec | None]:
+    """What the later steps make of ``value``, and the last one that changes it."""
     changer = None
     for step in later:
         if step.op:
             with contextlib.suppress(UnfitMask):
                 new = int(apply_op(np.array([[0, value]]), step.op)[0, 1])
-                value, changer = new, step if new != value else changer
+                if new != value:
+                    value, changer = new, step
     return value, changer
 
 
-def _edit(spec: RunSpec, step: TransformSpec, fill: Fill, ignore: int, holds_it: bool) -> SetValue | None:
-    if holds_it and fill.siblings is not None:
-        key, _, name = fill.key.rpartition('.')
-        return SetValue(key, {**fill.siblings, name: ignore})
-    if holds_it:
+def _set_fill(fill: Fill, ignore: int) -> SetValue:
+    if fill.siblings is None:
         return SetValue(fill.key, ignore)
-    if step.name != 'Pad' or step.arguments.get('pad_to_square'):
-        return None
-    size, image = step.arguments.get('size'), step.arguments.get('pad_val', 0)
+    holder, _, name = fill.key.rpartition('.')
+    return SetValue(holder, {**fill.siblings, name: ignore})
+
+
+def _use_safe_pad(spec: RunSpec, pad: TransformSpec, ignore: int) -> SetValue:
     safe_pad: dict[str, Any] = {'type': 'SafePad'}
-    if size:
-        safe_pad['size'] = tuple(size)[::-1] if spec.framework.pads_width_first else tuple(size)
+    size = pad.arguments.get('size')
+    if not size:
+        safe_pad['size_divisor'] = pad.arguments['size_divisor']
+    elif spec.framework.pads_width_first:
+        safe_pad['size'] = tuple(size)[::-1]
     else:
-        safe_pad['size_divisor'] = step.arguments['size_divisor']
-    safe_pad.update(pad_val=image.get('img', 0) if isinstance(image, dict) else image, ignore_index=ignore)
-    return SetValue(step.key, safe_pad)
+        safe_pad['size'] = tuple(size)
+    image_fill = pad.arguments.get('pad_val', 0)
+    if isinstance(image_fill, dict):
+        image_fill = image_fill.get('img', 0)
+    safe_pad.update(pad_val=image_fill, ignore_index=ignore)
+    return SetValue(pad.key, safe_pad)
+
+
+def _remedy(spec: RunSpec, step: TransformSpec, fill: Fill, ignore: int, *, can_write: bool, safe: bool) -> Remedy:
+    """``can_write`` is false where the step would clamp or wrap the ignore value."""
+    if can_write:
+        edit = _set_fill(fill, ignore)
+    elif step.name == 'Pad' and not step.arguments.get('pad_to_square'):
+        edit = _use_safe_pad(spec, step, ignore)
+    else:
+        return Remedy(f'{step.name} cannot write {ignore} into uint8 labels: use ignore_index=255 everywhere')
+    return Remedy(settings_text([edit]), fix=Fix(f'fill with {ignore} in {step.name}', safe, (edit,)))
 
 
 def _judge(
-    spec: RunSpec, contract: Contract, steps: Sequence[TransformSpec], index: int, fill: Fill, filling: Collection[str]
-) -> Finding | None:
-    """``filling`` has the keys of the steps that are sure to write their value into some sample."""
+    spec: RunSpec, contract: Contract, steps: Sequence[TransformSpec], index: int, filling: Collection[str]
+) -> Iterator[Finding]:
+    """The wrong fills of the step at ``index``. ``filling`` has the keys of the steps that are sure to fill."""
     step, earlier, later = steps[index], steps[:index], steps[index + 1 :]
-    ignore, written = contract.ignore_index, _written(fill, earlier)
-    final, changer = _after(written, later)
-    if ignore is None or final == ignore:
-        return None
-    found = f'{fill.key} is {fill.value}'
-    if written != fill.value:
-        found += f', which uint8 labels {"wrap" if fill.overflow == "wrap" else "clamp"} to {written}'
-    holds_it = _written(Fill(fill.key, ignore, fill.overflow), earlier) == ignore
-    edit = _edit(spec, step, fill, ignore, holds_it)
-    cannot_write = f'{step.name} cannot write {ignore} into uint8 labels: use ignore_index=255 everywhere'
-    advice = settings_text([edit]) if edit else cannot_write
-    if changer:
-        found += f', and {changer} then turns it into {final}'
-        advice, edit = f'move {changer.name} to just after LoadAnnotations', None
-    is_class = 0 <= final < contract.num_classes
-    # A custom step further on may well put it right.
-    certain = fill.certain and not any(item.role == Role.CUSTOM for item in later)
-    # A hole that is cut out may be meant as background.
-    proven = certain and not (step.name == 'RandomCutOut' and is_class)
-    if only_pads(step) and step.key not in filling:
-        proven, found = False, f'{found}; no sample is known to be padded'
-    return Finding(
-        'pad-value-mismatch',
-        ERROR if proven else WARNING,
-        f'{step.name} {_MESSAGE}',
-        advice,
-        config_keys=(fill.key, contract.ignore_key),
-        found=found,
-        expected=f'{ignore} ({contract.ignore_key})',
-        effect=f'no crash; the filled area is trained as {class_text(contract, final)}' if is_class else CRASH,
-        fix=Fix(f'fill with {ignore} in {step.name}', certain, (edit,)) if edit else None,
-        labels=(final,),
-        cause=step.name,
-    )
+    ignore = contract.ignore_index
+    if ignore is None:
+        return
+    for fill in step.fills:
+        written = _written(fill.value, fill.overflow, earlier)
+        final, changer = _after(written, later)
+        if final == ignore:
+            continue
+        # A custom step further on may well put it right.
+        certain = fill.certain and not any(other.role == Role.CUSTOM for other in later)
+        found = f'{fill.key} is {fill.value}'
+        if written != fill.value:
+            found += f', which uint8 labels {fill.overflow} to {written}'
+        if changer:
+            found += f', and {changer} then turns it into {final}'
+            remedy = Remedy(f'move {changer.name} to just after LoadAnnotations')
+        else:
+            can_write = _written(ignore, fill.overflow, earlier) == ignore
+            remedy = _remedy(spec, step, fill, ignore, can_write=can_write, safe=certain)
+        may_never_pad = only_pads(step) and step.key not in filling
+        if may_never_pad:
+            found += '; no sample is known to be padded'
+        is_class = 0 <= final < contract.num_classes
+        # A hole that is cut out may be meant as background.
+        may_be_intended = step.name == 'RandomCutOut' and is_class
+        is_proven = certain and not may_be_intended and not may_never_pad
+        yield Finding(
+            'pad-value-mismatch',
+            ERROR if is_proven else WARNING,
+            f'{step.name} fills labels with something other than the ignore value',
+            remedy.words,
+            config_keys=(fill.key, contract.ignore_key),
+            found=found,
+            expected=f'{ignore} ({contract.ignore_key})',
+            effect=f'no crash; the filled area is trained as {class_text(contract, final)}' if is_class else CRASH,
+            fix=remedy.fix,
+            labels=(final,),
+            cause=step.name,
+        )
 
 
 def wrong_padding(spec: RunSpec, dataset: DatasetSpec | None, key: str) -> Finding | None:
-    """For the step with this key, which pads a sample of the batch at hand."""
-    steps = (*(dataset.label_steps if dataset else ()), *filter(None, [spec.preprocessor]))
-    found = (
-        _judge(spec, spec.contract(), steps, index, fill, [key])
-        for index, step in enumerate(steps)
-        for fill in step.fills
-        if step.key == key
-    )
-    return next((finding for finding in found if finding and finding.severity == ERROR), None)
+    """The error, if any, of the step with this key, which pads a sample of the batch at hand."""
+    steps = label_steps(spec, dataset)
+    for index, step in enumerate(steps):
+        if step.key != key:
+            continue
+        for finding in _judge(spec, spec.contract(), steps, index, [key]):
+            if finding.severity == ERROR:
+                return finding
+    return None
 
 
 @check(
@@ -150,12 +175,10 @@ def wrong_padding(spec: RunSpec, dataset: DatasetSpec | None, key: str) -> Findi
 def find_wrong_fills(run: MeasuredRun) -> Iterator[Finding]:
     spec = run.spec
     for dataset in spec.datasets:
-        steps = dataset.label_steps
-        if dataset.split == TRAIN and spec.preprocessor:
-            steps += (spec.preprocessor,)
+        # The data preprocessor pads labels only in training.
+        steps = label_steps(spec, dataset) if dataset.split == TRAIN else dataset.label_steps
         filling = {key for stats in run.stats if stats.dataset is dataset for key in fillers(stats)}
-        for index, step in enumerate(steps):
-            findings = (_judge(spec, spec.contract(dataset), steps, index, fill, filling) for fill in step.fills)
-            yield from filter(None, findings)
+        for index in range(len(steps)):
+            yield from _judge(spec, spec.contract(dataset), steps, index, filling)
     if spec.preprocessor and spec.preprocessor.role == Role.CUSTOM:
         raise Unknown(f'those of the pipelines were checked, but {spec.preprocessor.name} pads in its own way')

@@ -21,11 +21,18 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_tree import ConfigPart
 from mmseg_guard.core.edits import Fix, SetValue
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.custom_imports import PLUGIN, import_advice, imported_modules, imports_plugin, our_parts
+
+
+def _needs_the_registry(part: ConfigPart) -> bool:
+    """A pure-Python config holds the class itself, and a full name imports its own module."""
+    kind = part.arguments['type']
+    return isinstance(kind, str) and PLUGIN not in kind
 
 
 @check(MeasuredRun, 'that the config imports the classes of mmseg_guard', needs=Needs.CONFIG)
@@ -34,21 +41,16 @@ def find_missing_import(run: MeasuredRun) -> Iterator[Finding]:
     # A run that has started has found them.
     if run.spec.batches_checked or not config or imports_plugin(config):
         return
-    # A pure-Python config holds the class itself.
-    parts = [
-        part
-        for part in our_parts(config)
-        if isinstance(part.arguments['type'], str) and PLUGIN not in str(part.arguments['type'])
-    ]
-    if parts:
-        yield Finding(
-            'plugin-not-imported',
-            WARNING,
-            f'the config uses {listing(dict.fromkeys(part.name for part in parts))}, and does not import {PLUGIN}',
-            import_advice(run.spec),
-            config_keys=(parts[0].key, 'custom_imports'),
-            effect="mmseg's train.py and test.py stop at start-up, because that name is not in their registry",
-            fix=Fix(
-                f'import {PLUGIN}', True, (SetValue('custom_imports.imports', [*imported_modules(config), PLUGIN]),)
-            ),
-        )
+    parts = list(filter(_needs_the_registry, our_parts(config)))
+    if not parts:
+        return
+    edit = SetValue('custom_imports.imports', [*imported_modules(config), PLUGIN])
+    yield Finding(
+        'plugin-not-imported',
+        WARNING,
+        f'the config uses {listing(dict.fromkeys(part.name for part in parts))}, and does not import {PLUGIN}',
+        import_advice(run.spec),
+        config_keys=(parts[0].key, 'custom_imports'),
+        effect="mmseg's train.py and test.py stop at start-up, because that name is not in their registry",
+        fix=Fix(f'import {PLUGIN}', True, (edit,)),
+    )

@@ -39,9 +39,13 @@ _DECIDED_BY_THE_WRAPPER = ('RandomFlip', 'Resize')
 
 def _has_choices(arguments: Mapping[str, Any]) -> bool:
     """Whether a resize has several sizes to draw from."""
+    if len(set(arguments.get('ratio_range') or ())) > 1:
+        return True
     sizes = arguments.get('scale') or arguments.get('scales') or arguments.get('img_scale') or ()
-    listed = 'scales' in arguments or (not isinstance(sizes, int) and not all(isinstance(size, int) for size in sizes))
-    return len(set(arguments.get('ratio_range') or ())) > 1 or (listed and len(set(map(pair, sizes))) > 1)
+    is_one_size = isinstance(sizes, int) or all(isinstance(side, int) for side in sizes)
+    if is_one_size and 'scales' not in arguments:
+        return False
+    return len(set(map(pair, sizes))) > 1
 
 
 def _is_random(step: ConfigPart) -> bool:
@@ -49,12 +53,17 @@ def _is_random(step: ConfigPart) -> bool:
         return step.arguments.get('prob', step.arguments.get('flip_ratio')) not in (None, 0, 1)
     if step.name in RESIZES:
         return _has_choices(step.arguments)
-    return step.name in _ALWAYS or (step.name in _BY_CHANCE and step.arguments.get('prob') != 0)
+    if step.name in _BY_CHANCE:
+        return step.arguments.get('prob') != 0
+    return step.name in _ALWAYS
 
 
 def _steps(config: ConfigTree, dataset: DatasetSpec) -> Iterator[ConfigPart]:
+    """The built-in steps as the config gives them. A MultiScaleFlipAug stands for those inside it."""
     for step in dataset.steps:
-        parts = [] if step.role == Role.CUSTOM else list(config.parts(step.key))
+        if step.role == Role.CUSTOM:
+            continue
+        parts = list(config.parts(step.key))
         if step.name == 'MultiScaleFlipAug':
             yield from (part for part in parts if part.name not in _DECIDED_BY_THE_WRAPPER)
         else:
@@ -62,6 +71,9 @@ def _steps(config: ConfigTree, dataset: DatasetSpec) -> Iterator[ConfigPart]:
 
 
 def _crops_nothing(crop: ConfigPart, dataset: DatasetSpec, run: MeasuredRun) -> bool:
+    """Whether this is a RandomCrop that is as large as every sample."""
+    if crop.name != 'RandomCrop':
+        return False
     height, width = pair(crop.arguments['crop_size'])
     sizes = [size for stats in run.stats if stats.dataset is dataset for size in stats.sizes]
     as_stored = not any(step.role == Role.RESIZE or step.name == 'MultiScaleFlipAug' for step in dataset.steps)
@@ -72,14 +84,16 @@ def _crops_nothing(crop: ConfigPart, dataset: DatasetSpec, run: MeasuredRun) -> 
 def find_random_steps(run: MeasuredRun) -> Iterator[Finding]:
     config = ConfigTree.of(run.spec.config)
     for dataset in run.spec.datasets:
-        steps = [] if dataset.split == TRAIN else list(filter(_is_random, _steps(config, dataset)))
-        steps = [step for step in steps if step.name != 'RandomCrop' or not _crops_nothing(step, dataset, run)]
+        if dataset.split == TRAIN:
+            continue
+        random_steps = filter(_is_random, _steps(config, dataset))
+        steps = [step for step in random_steps if not _crops_nothing(step, dataset, run)]
         if steps:
             yield Finding(
                 'random-validation',
                 WARNING,
                 'the scores are random, because the images are changed at random before they are scored',
-                '\n'.join(change.words for change in remove_steps(config, steps)),
+                '\n'.join(remedy.words for remedy in remove_steps(config, steps)),
                 config_keys=tuple(step.key for step in steps),
                 found=listing(steps),
                 effect='no crash; the same weights get another score each time',

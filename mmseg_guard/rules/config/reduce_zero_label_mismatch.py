@@ -49,26 +49,37 @@ def find_disagreeing_flags(run: MeasuredRun) -> Iterator[Finding]:
     if not dispute:
         return
     flags, zeros = dispute.flags, zeros_of(run)
-    found = [f'{wanted}: {listing(key for key in flags if flags[key] == wanted)}' for wanted in (True, False)]
+    found = [
+        f'True: {listing(key for key in flags if flags[key])}',
+        f'False: {listing(key for key in flags if not flags[key])}',
+    ]
     if zeros:
         classes = run.spec.contract(run.spec.datasets[0]).num_classes
-        found.append(f'the masks hold ids up to {zeros.highest:g}, for {classes} classes')
-        found[-1] += f'; {percent(zeros.share)} of the pixels are 0'
-    effect = 'none if the masks differ in the same way; otherwise labels are shifted by one'
-    if dispute.certain:
+        found.append(
+            f'the masks hold ids up to {zeros.highest:g}, for {classes} classes; '
+            f'{percent(zeros.share)} of the pixels are 0'
+        )
+    if dispute.crashes:
+        effect = 'an AssertionError on the first sample'
+    elif dispute.certain:
         effect = 'no crash; the model is scored against labels that are shifted by one'
-    on, off = (help_of(_set_all(flags, wanted)) for wanted in (True, False))
-    # The plan needs the masks.
-    planned = dispute.certain and any(stats.groups for stats in run.stats)
+    else:
+        effect = 'none if the masks differ in the same way; otherwise labels are shifted by one'
+    if dispute.certain and any(stats.groups for stats in run.stats):
+        # The masks were read, so the planner words the help.
+        advice, fix = '', RELABEL
+    else:
+        on, off = help_of(_set_all(flags, True)), help_of(_set_all(flags, False))
+        advice, fix = f'if 0 means "unlabelled" in your masks, {on}\nif 0 is a class, {off}', None
     yield Finding(
         CODE,
         ERROR if dispute.certain else WARNING,
         'reduce_zero_label is not the same everywhere',
-        '' if planned else f'if 0 means "unlabelled" in your masks, {on}\nif 0 is a class, {off}',
+        advice,
         config_keys=tuple(flags),
         found='\n'.join(found),
-        effect='an AssertionError on the first sample' if dispute.crashes else effect,
-        fix=RELABEL if planned else None,
+        effect=effect,
+        fix=fix,
     )
 
 
@@ -94,17 +105,21 @@ def find_dropped_class(run: MeasuredRun) -> Iterator[Finding]:
     spec, dropped = run.spec, dropped_class(run)
     if not dropped:
         return
-    (zeros, certain), contract = dropped, spec.contract(spec.datasets[0])
+    zeros, certain = dropped
+    contract = spec.contract(spec.datasets[0])
     held = f'ids stop at {zeros.highest:g}' if zeros.highest else 'values are only 0 and 255'
     last = class_text(contract, contract.num_classes - 1)
+    severity, drops = (ERROR, 'drops') if certain else (WARNING, 'may drop')
+    if spec.framework.has_config:
+        advice, keys = '', [key for key, flag in flags_of(spec.datasets).items() if flag]
+    else:
+        advice, keys = 'if 0 is a class, leave out --reduce-zero-label, and the flag in your config', []
     yield Finding(
         CODE,
-        ERROR if certain else WARNING,
-        f'reduce_zero_label=True {"drops" if certain else "may drop"} {class_text(contract, 0)}',
-        ''
-        if spec.framework.has_config
-        else 'if 0 is a class, leave out --reduce-zero-label, and the flag in your config',
-        config_keys=tuple(key for key, flag in flags_of(spec.datasets).items() if flag and spec.framework.has_config),
+        severity,
+        f'reduce_zero_label=True {drops} {class_text(contract, 0)}',
+        advice,
+        config_keys=tuple(keys),
         found=f'the stored {held} for {contract.num_classes} classes, and {percent(zeros.share)} of the '
         f'pixels are 0, in {splits_text(spec.datasets)}',
         effect=f'no crash; 0 is ignored, each id gets the name before its own, and {last} is nan',

@@ -19,10 +19,10 @@ Set the key that the loader reads, as the help shows. In mmseg 1.x, for example:
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Iterator, Sequence
 
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.config_tree import ConfigTree, walk_config
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.report import Report
@@ -42,29 +42,34 @@ _VARIABLES = {
 _WITH_OUR_STEP = 'our-step'
 
 
-def _is_in(value: Any, holder: Any) -> bool:
-    if holder == value or (
-        isinstance(value, str) and isinstance(holder, str) and holder.startswith(f'{value.rstrip("/")}/')
-    ):
-        return True
-    inner = holder.values() if isinstance(holder, Mapping) else holder if isinstance(holder, (list, tuple)) else ()
-    return any(_is_in(value, item) for item in inner)
+def _is_used(value: Any, settings: Any) -> bool:
+    """Whether the value stands anywhere in the settings. A folder counts as used by a path inside it."""
+    for _, item in walk_config(settings):
+        if item == value:
+            return True
+        if isinstance(value, str) and isinstance(item, str) and item.startswith(value.rstrip('/') + '/'):
+            return True
+    return False
 
 
-def _nested(paths: Sequence[Sequence[str]], variable: str) -> str:
-    if not paths[0]:
-        return variable
-    names = dict.fromkeys(path[0] for path in paths)
-    inner = (f'{name}={_nested([path[1:] for path in paths if path[0] == name], variable)}' for name in names)
-    return f'dict({", ".join(inner)})'
+def _assignments(paths: Sequence[Sequence[str]], variable: str) -> dict[str, str]:
+    """For each first name of these key paths: the nested dicts, as text, that put ``variable`` at their ends."""
+    values = {}
+    for name in dict.fromkeys(path[0] for path in paths):
+        rests = [path[1:] for path in paths if path[0] == name]
+        if rests[0]:
+            arguments = (f'{inner}={value}' for inner, value in _assignments(rests, variable).items())
+            values[name] = f'dict({", ".join(arguments)})'
+        else:
+            values[name] = variable
+    return values
 
 
 def _advice(keys: Sequence[str], variable: str) -> str:
     paths = [key.split('.') for key in keys]
     if any(name.isdigit() for path in paths for name in path):
         return f'set {listing(keys)} to {variable}; a child config must spell that whole list again'
-    tops = dict.fromkeys(path[0] for path in paths)
-    lines = (f'  {top} = {_nested([path[1:] for path in paths if path[0] == top], variable)}' for top in tops)
+    lines = [f'  {name} = {value}' for name, value in _assignments(paths, variable).items()]
     return '\n'.join([f'pass it on to {listing(keys)}, below the variable:', *lines])
 
 
@@ -75,7 +80,7 @@ def find_unused_variables(run: MeasuredRun) -> Iterator[Finding]:
     for variable, (argument, splits) in _VARIABLES.items():
         value = config.settings.get(variable)
         keys = list(dict.fromkeys(f'{one.key}.{argument}' for one in run.spec.datasets if one.split in splits))
-        if not value or not keys or _is_in(value, others):
+        if not value or not keys or _is_used(value, others):
             continue
         is_ours = argument == 'pipeline' and any(part.name in OUR_STEPS for part in config.parts(variable))
         in_use = f', which is {config.get(keys[0])!r}' if argument == 'data_root' else ''
@@ -92,4 +97,5 @@ def find_unused_variables(run: MeasuredRun) -> Iterator[Finding]:
 
 
 def is_worth_saying(finding: Finding, report: Report) -> bool:
+    """Good configs have unused variables too. One is told only beside an error, or if it holds a step of ours."""
     return finding.code != CODE or bool(report.errors) or finding.cause.startswith(_WITH_OUR_STEP)

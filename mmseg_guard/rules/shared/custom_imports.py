@@ -12,6 +12,7 @@ _OUR_CLASSES = ('BinarizeMask', 'RemapLabels', 'LabelCheck', 'SafePad', 'IgnoreA
 
 
 def imported_modules(config: Mapping[str, Any]) -> list[str]:
+    """What the config's custom_imports names."""
     imports = (config.get('custom_imports') or {}).get('imports') or []
     return [imports] if isinstance(imports, str) else list(imports)
 
