@@ -55,6 +55,11 @@ class ImageFacts(NamedTuple):
         return (self.height, self.width) if self.swapped else (self.width, self.height)
 
 
+def swaps_sides(orientation: int) -> bool:
+    """Whether this EXIF orientation turns an image by a quarter."""
+    return orientation >= 5
+
+
 def measure_image(source: str | bytes, decoder: Decoder) -> ImageFacts:
     """Raises ``Unreadable``."""
     try:
@@ -170,7 +175,7 @@ def _effect_of_tag(decoder: Decoder, image_format: str, orientation: int) -> tup
         plain, tagged = (decoder.decode(_tiny_file(image_format, tag)) for tag in (1, orientation))
     except (Unknown, Unreadable, OSError, KeyError):
         turned = (decoder.follows_exif and image_format in ('JPEG', 'PNG')) or image_format == 'TIFF'
-        return turned, turned and orientation >= 5
+        return turned, turned and swaps_sides(orientation)
     return not np.array_equal(plain, tagged), plain.shape != tagged.shape
 
 

@@ -15,11 +15,13 @@ from mmseg_guard.labels.bands import pooled
 
 
 class Decoded(NamedTuple):
+    """One pair whose image was chosen to be decoded."""
+
     index: int  # type: ignore[assignment]
     pair: Pair
     # The masks of the files before and after it. Empty at the ends.
     neighbours: tuple[str, str]
-    # None where the user's own code loads images, and we cannot read them.
+    # None where custom code loads images, and we cannot read them.
     pixels: Pixels | None
 
 
@@ -41,6 +43,18 @@ class Trace(NamedTuple):
         """The positions of the stages that normalise."""
         return [position for position, stage in enumerate(self.stages) if position and stage.normalization]
 
+    @property
+    def before_normalizing(self) -> tuple[ImageStep, ...]:
+        """The stages before the first normalisation. All of them if there is none."""
+        if self.normalizers:
+            return self.stages[: self.normalizers[0]]
+        return self.stages
+
+    @property
+    def unnormalized(self) -> Bands | None:
+        """What the first normalisation gets, or would get. None if a step raised."""
+        return self.before_normalizing[-1].bands
+
 
 @dataclass(eq=False)
 class ImageSample:
@@ -56,9 +70,11 @@ class ImageSample:
 
     @property
     def measured(self) -> list[tuple[Decoded, Pixels]]:
+        """The images that we could read, each with its measurements."""
         return [(entry, entry.pixels) for entry in self.decoded if entry.pixels]
 
     def loaded(self) -> Bands | None:
+        """The values that the run's decoder gives, over all these images."""
         return pooled([pixels.loaded for _, pixels in self.measured]) if self.measured else None
 
     def whole(self, decoder: Decoder) -> Bands | None:

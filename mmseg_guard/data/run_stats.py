@@ -33,6 +33,7 @@ class MaskPool:
 
     @property
     def total(self) -> int:
+        """How many distinct mask files were measured."""
         return len({pair.mask for stats in self.stats for group in stats.groups.values() for pair in group.pairs})
 
     @property
@@ -53,7 +54,10 @@ class MeasuredRun:
     spec: RunSpec
     stats: tuple[DatasetStats, ...] = ()
 
+    def stats_of(self, split: Split) -> list[DatasetStats]:
+        """The measurements of this split's datasets."""
+        return [stats for stats in self.stats if stats.dataset.split == split]
+
     def labels(self, split: Split) -> collections.Counter[int]:
         """Pixels per label in one split, as far as it was measured."""
-        all_stats = [stats for stats in self.stats if stats.dataset.split == split]
-        return label_pixels(group for stats in all_stats for group in stats.groups.values())
+        return label_pixels(group for stats in self.stats_of(split) for group in stats.groups.values())

@@ -63,7 +63,7 @@ def find_fragile_losses(run: MeasuredRun) -> Iterator[Finding]:
     if not fragile_losses(spec) or not spec.split(TRAIN):
         return
     ignore = spec.contract().ignore_index
-    all_stats = [stats for stats in run.stats if stats.dataset.split == TRAIN]
+    all_stats = run.stats_of(TRAIN)
     ignored = run.labels(TRAIN)[ignore] if ignore is not None else 0
     filler = training_filler(run)
     if ignored:

@@ -80,8 +80,8 @@ def find_unmoved_masks(run: MeasuredRun) -> Iterator[Finding]:
         yield from _before_loading(dataset)
         for step in dataset.label_steps:
             yield from _albu_without_the_mask(step)
-    for stats in run.stats:
-        if stats.left_behind_by and stats.dataset.split == TRAIN:
+    for stats in run.stats_of(TRAIN):
+        if stats.left_behind_by:
             found = 'on a real sample it flipped or turned the image alone'
             advice = "in that transform, move results[key] as the image, for each key in results['seg_fields']"
             yield _finding(stats.left_behind_by, found, Remedy(advice))

@@ -109,8 +109,7 @@ def _labels(run: MeasuredRun, *splits: Split) -> list[int]:
 
 def _custom_step_fits_the_head(run: MeasuredRun, counts: _Counts) -> bool:
     """The class list is that of the files, and a custom step was seen to map them to the head's classes."""
-    training = [stats for stats in run.stats if stats.dataset.split == TRAIN]
-    changes_labels = any(stats.behind_custom_code and stats.groups for stats in training)
+    changes_labels = any(stats.behind_custom_code and stats.groups for stats in run.stats_of(TRAIN))
     sizes = set(counts.wrong_settings.values())
     if not changes_labels or len(sizes) != 1:
         return False
@@ -121,7 +120,7 @@ def _is_proven(run: MeasuredRun, counts: _Counts) -> bool:
     """Whether a label will meet a count that lacks it."""
     sizes = [counts.wanted, *counts.wrong_settings.values(), *counts.wrong_lists.values()]
     smallest, largest = min(sizes), max(sizes)
-    if any(stats.groups for stats in run.stats if stats.dataset.split == TRAIN):
+    if any(stats.groups for stats in run.stats_of(TRAIN)):
         return any(smallest <= label < largest for label in _labels(run, TRAIN, VAL))
     lists = [len(dataset.class_names or ()) for dataset in run.spec.split(TRAIN) if not dataset.custom_code]
     return not run.spec.batches_checked and smallest < max(lists, default=0)

@@ -23,17 +23,18 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import count, shares_text
-from mmseg_guard.core.dataset import TEST, VAL
 from mmseg_guard.core.edits import RELABEL
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import OpKind
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.run_stats import MaskPool
+from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.relabel.white import White, holders, judge_white
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.shared.masks import CRASH, about_masks, class_text, expected_text, origin_text
+from mmseg_guard.rules.shared.masks import CRASH, about_masks, are_only_scored, class_text, expected_text, origin_text
 
+# Where only some masks were read, fewer white ones than this prove nothing.
 _ENOUGH_SAMPLED = 3
 
 
@@ -43,7 +44,14 @@ def _label_of(group: MaskGroup, key: Stored) -> int | None:
 
 def _stores_white(group: MaskGroup) -> bool:
     """False where the 255 comes from a class that was dropped on purpose."""
-    return group.storage.bits < 8 or all(isinstance(v, tuple) or v == 255 for v in group.stored_as([255]))
+    if group.storage.bits < 8:
+        return True
+    return all(isinstance(value, tuple) or value == 255 for value in group.stored_as([255]))
+
+
+def _custom_step_explains_it(stats: DatasetStats) -> bool:
+    """Where the files hold no 255, a custom step filled it in. Where they hold 1, its crops may just have missed it."""
+    return stats.behind_custom_code and (255 not in stats.predicted_labels or 1 in stats.predicted_labels)
 
 
 @check(MaskPool, 'foreground stored as 255', rank=40, symptom_of=['reduce-zero-label-mismatch'])
@@ -56,46 +64,52 @@ def find_white_foreground(pool: MaskPool) -> Iterator[Finding]:
     groups: list[MaskGroup] = []
     verdicts = []
     for stats in pool.stats:
-        own = [group for group in usable if group.dataset is stats.dataset]
-        held = holders(own, _label_of)
+        of_dataset = [group for group in usable if group.dataset is stats.dataset]
+        held = holders(of_dataset, _label_of)
         verdict = judge_white(held, everywhere)
-        # Where the files hold no 255, a custom step filled it in. Where they hold 1, its crops may just have missed it.
-        if verdict == White.VOID or (
-            stats.behind_custom_code and (255 not in stats.predicted_labels or 1 in stats.predicted_labels)
-        ):
+        if verdict == White.VOID or _custom_step_explains_it(stats):
             continue
-        groups += own
-        verdicts.append(verdict if stats.complete or held.white + held.all_white >= _ENOUGH_SAMPLED else White.UNCLEAR)
+        if not stats.complete and held.white + held.all_white < _ENOUGH_SAMPLED:
+            verdict = White.UNCLEAR
+        groups += of_dataset
+        verdicts.append(verdict)
     if groups:
         yield _finding(pool, groups, max(verdicts, key=lambda verdict: verdict.value))
 
 
 def _finding(pool: MaskPool, groups: list[MaskGroup], verdict: White) -> Finding:
     contract, pixels, held = pool.contract, label_pixels(groups), holders(groups, _label_of)
-    proven, ignored = verdict in (White.FOREGROUND, White.LIKELY_FOREGROUND), contract.ignore_index == 255
     found = f'only {shares_text(pixels)}, {origin_text(groups, [255])}; {class_text(contract, 1)} has no pixel'
     effect = 'no crash; the model learns to predict background everywhere'
     if held.ones:
         found = f'{count(held.white, "mask")} with 0 and 255, beside {held.ones:,} with 0 and 1'
         effect = 'no crash; the foreground of the 0/255 masks is left out of training and scores'
-    elif all(group.dataset.split in (VAL, TEST) for group in groups):
+    elif are_only_scored(groups):
         effect = 'no crash; the foreground is left out of the scores, and its IoU is nan or 0'
-    advice = '' if proven else 'if 255 means "unlabelled" in these masks, nothing is wrong'
+
+    if verdict in (White.FOREGROUND, White.LIKELY_FOREGROUND):
+        severity, message, advice = ERROR, 'the foreground is stored as 255', ''
+    else:
+        severity, message = WARNING, 'the foreground may be stored as 255'
+        advice = 'if 255 means "unlabelled" in these masks, nothing is wrong'
+    if contract.ignore_index == 255:
+        message += ', the ignore value, so it is never trained'
+    else:
+        message += ', where class 1 is expected'
+        effect = CRASH
     if verdict == White.BORDER:
         found += '; 255 fills their corners, as a no-data border does'
-        advice += (
-            f'\nif it is the foreground, run:\n  {pool.spec.fix_command} --map 255=1' if pool.spec.fix_command else ''
-        )
+        if pool.spec.fix_command:
+            advice += f'\nif it is the foreground, run:\n  {pool.spec.fix_command} --map 255=1'
     finding = Finding(
         'binary-mask-255',
-        ERROR if proven else WARNING,
-        f'the foreground {"is" if proven else "may be"} stored as 255, '
-        + ('the ignore value, so it is never trained' if ignored else 'where class 1 is expected'),
+        severity,
+        message,
         advice,
         config_keys=(contract.num_classes_key, contract.ignore_key),
         found=found,
         expected=expected_text(contract),
-        effect=effect if ignored else CRASH,
+        effect=effect,
         fix=None if verdict == White.BORDER else RELABEL,
     )
     return about_masks(finding, pool, groups, lambda group: group.stored_as([255]))

@@ -29,11 +29,14 @@ from mmseg_guard.relabel.guesses import are_raw_cityscapes_ids
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.masks import CRASH, about_masks, datasets_of, expected_text, illegal_labels
 
+# That of "bicycle", the last of the labelIds.
+_HIGHEST_RAW_ID = 33
+
 
 @check(MaskPool, 'raw Cityscapes ids', rank=30)
 def find_raw_ids(pool: MaskPool) -> Iterator[Finding]:
     contract = pool.contract
-    datasets = datasets_of(group for group in pool.offenders if max(group.labels) <= 33)
+    datasets = datasets_of(group for group in pool.offenders if max(group.labels) <= _HIGHEST_RAW_ID)
     groups = [group for group in pool.labelled if group.dataset in datasets]
     pixels, illegal = label_pixels(groups), illegal_labels(pool, groups)
     if not are_raw_cityscapes_ids(dict(pixels.items()), contract.num_classes, contract.class_names):

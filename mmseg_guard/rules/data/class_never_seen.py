@@ -23,8 +23,9 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import count, listing
-from mmseg_guard.core.dataset import TEST, VAL
+from mmseg_guard.core.dataset import TEST, VAL, Split
 from mmseg_guard.core.findings import WARNING, Finding
+from mmseg_guard.core.model import Contract
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
@@ -38,26 +39,34 @@ def _custom_code_leaves_one_class(all_stats: Sequence[DatasetStats], classes_see
     return classes_seen <= 1 and any(len(stats.predicted_labels) > 1 for stats in watched)
 
 
+def _classes(contract: Contract) -> range:
+    """A head may have more channels than there are classes."""
+    listed = len(contract.class_names) or contract.num_classes
+    return range(min(contract.num_classes, listed))
+
+
 @check(MeasuredRun, 'classes without pixels', rank=90, needs=Needs.MASKS, symptom_of=[ANY_ERROR])
 def find_absent_classes(run: MeasuredRun) -> Iterator[Finding]:
-    gaps, partial = [], False
+    gaps: dict[Split, str] = {}
+    needs_more_masks = False
     advice = 'add masks with that class, or take it out of the class list and lower num_classes'
-    for split in dict.fromkeys(stats.dataset.split for stats in run.stats if stats.dataset.split != TEST):
-        all_stats = [stats for stats in run.stats if stats.dataset.split == split]
+    for split in dict.fromkeys(stats.dataset.split for stats in run.stats):
+        all_stats = run.stats_of(split)
         contract, pixels = all_stats[0].contract, run.labels(split)
-        # A head may have more channels than there are classes.
-        classes = range(min(contract.num_classes, len(contract.class_names) or contract.num_classes))
+        classes = _classes(contract)
         absent = [label for label in classes if not pixels[label] and label != contract.ignore_index]
-        if absent and _custom_code_leaves_one_class(all_stats, len(classes) - len(absent)):
-            names = listing((class_text(contract, label) for label in absent), 6)
-            own = listing(dict.fromkeys(group.made_by for stats in all_stats for group in stats.groups.values()))
-            advice = f'check which values {own} expects in the masks, such as 0 and 255 in place of 0 and 1'
-            gaps.append((split, f'{split}: the masks hold several values, but {own} gave no pixel of {names}'))
-        elif absent and not all(stats.complete for stats in all_stats):
-            partial = True
-        elif absent:
-            names = listing((class_text(contract, label) for label in absent), 6)
-            gaps.append((split, f'{split}: no pixel of {names} in {count(sum(s.total for s in all_stats), "mask")}'))
+        if split == TEST or not absent:
+            continue
+        names = listing((class_text(contract, label) for label in absent), 6)
+        if _custom_code_leaves_one_class(all_stats, len(classes) - len(absent)):
+            custom = listing(dict.fromkeys(group.made_by for stats in all_stats for group in stats.groups.values()))
+            advice = f'check which values {custom} expects in the masks, such as 0 and 255 in place of 0 and 1'
+            gaps[split] = f'the masks hold several values, but {custom} gave no pixel of {names}'
+        elif all(stats.complete for stats in all_stats):
+            masks = sum(stats.total for stats in all_stats)
+            gaps[split] = f'no pixel of {names} in {count(masks, "mask")}'
+        else:
+            needs_more_masks = True
     if gaps:
         yield Finding(
             'class-never-seen',
@@ -65,8 +74,8 @@ def find_absent_classes(run: MeasuredRun) -> Iterator[Finding]:
             'a class has no pixel in a split',
             f'{advice}\n'
             "if the gap is known, pass --ignore class-never-seen, or ignore=['class-never-seen'] to the hook",
-            found='\n'.join(text for _, text in gaps),
-            effect='its IoU is nan or 0' if all(split == VAL for split, _ in gaps) else 'the model never learns it',
+            found='\n'.join(f'{split}: {text}' for split, text in gaps.items()),
+            effect='its IoU is nan or 0' if list(gaps) == [VAL] else 'the model never learns it',
         )
-    if partial:
+    if needs_more_masks:
         raise Unknown('that needs every mask to be read')

@@ -28,7 +28,7 @@ from typing import Iterator
 import numpy as np
 
 from mmseg_guard.common.wording import count, listing, shares_text
-from mmseg_guard.core.edits import RELABEL, Fix, SetValue
+from mmseg_guard.core.edits import RELABEL, Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.groups import MaskGroup, stored_pixels
 from mmseg_guard.data.run_stats import MaskPool
@@ -43,9 +43,11 @@ from mmseg_guard.rules.shared.remedies import help_of
 
 
 def _kind(group: MaskGroup) -> str:
+    """Why the loader gives these masks several channels."""
     storage = group.storage
     if storage.channels == 1:
-        return 'palette' if storage.mode == 'P' and group.dataset.path.decoder == 'cv2' else 'pages'
+        cv2_applies_palette = storage.mode == 'P' and group.dataset.path.decoder == 'cv2'
+        return 'palette' if cv2_applies_palette else 'pages'
     if has_bands(group):
         return 'bands'
     return 'grey' if is_grey(np.array([list(group.pixels)])) else 'colors'
@@ -61,53 +63,59 @@ def find_masks_with_channels(pool: MaskPool) -> Iterator[Finding]:
     if 'colors' in kinds:
         # A black tile among colour masks is a colour mask too.
         kinds['colors'] += kinds.pop('grey', [])
-    remedies = {'palette': _palette, 'pages': _pages, 'bands': _bands, 'grey': _grey, 'colors': _true_colors}
     for kind, groups in kinds.items():
-        message, advice, fix = remedies[kind](groups)
+        message, remedy = _DIAGNOSES[kind](groups)
         layouts = listing(sorted({f'{group.storage.mode} {group.storage.format}' for group in groups}))
         pixels = stored_pixels(groups)
         finding = Finding(
             'color-mask',
             ERROR,
             message,
-            advice,
-            config_keys=tuple(dataset.decoder_key for dataset in datasets_of(groups) if kind == 'palette'),
+            remedy.words,
+            config_keys=remedy.keys,
             found=f'{layouts} with {count(len(pixels), "distinct value")}: {shares_text(pixels, 8)}',
             expected=f'one channel, holding {expected_text(pool.contract)}',
             effect='a shape error in the loss or the metric',
-            fix=fix,
+            fix=remedy.fix,
             cause=kind,
         )
         yield about_masks(finding, pool, groups)
 
 
-def _palette(groups: list[MaskGroup]) -> tuple[str, str, Fix | None]:
-    edits = tuple(SetValue(dataset.decoder_key, 'pillow') for dataset in datasets_of(groups))
-    fix = Fix('decode masks with Pillow', True, edits)
-    return 'the cv2 decoder turns palette masks into colours', help_of(fix), fix
+def _palette(groups: list[MaskGroup]) -> tuple[str, Remedy]:
+    keys = tuple(dataset.decoder_key for dataset in datasets_of(groups))
+    fix = Fix('decode masks with Pillow', True, tuple(SetValue(key, 'pillow') for key in keys))
+    return 'the cv2 decoder turns palette masks into colours', Remedy(help_of(fix), keys, fix)
 
 
-def _pages(groups: list[MaskGroup]) -> tuple[str, str, Fix | None]:
+def _pages(groups: list[MaskGroup]) -> tuple[str, Remedy]:
     advice = "save one page per mask, or read only the first with imdecode_backend='pillow' in LoadAnnotations"
-    return 'the tifffile decoder loads every page of these masks', advice, None
+    return 'the tifffile decoder loads every page of these masks', Remedy(advice)
 
 
-def _bands(groups: list[MaskGroup]) -> tuple[str, str, Fix | None]:
+def _bands(groups: list[MaskGroup]) -> tuple[str, Remedy]:
     bands = listing(sorted({group.storage.channels for group in groups}))
     advice = 'save one band of class ids per mask; from one band per class, that is the number of the band that is set'
-    return f'the masks have {bands} bands, not one band of class ids', advice, RELABEL
+    return f'the masks have {bands} bands, not one band of class ids', Remedy(advice, fix=RELABEL)
 
 
-def _grey(groups: list[MaskGroup]) -> tuple[str, str, Fix | None]:
+def _grey(groups: list[MaskGroup]) -> tuple[str, Remedy]:
     if all(group.storage.mode == 'LA' for group in groups):
-        return 'the masks have an alpha channel beside their labels', '', RELABEL
-    return 'the masks repeat their labels in RGB', '', RELABEL
+        return 'the masks have an alpha channel beside their labels', Remedy('', fix=RELABEL)
+    return 'the masks repeat their labels in RGB', Remedy('', fix=RELABEL)
 
 
-def _true_colors(groups: list[MaskGroup]) -> tuple[str, str, Fix | None]:
-    colors = {Stored(value).rgb for value in stored_pixels(groups)}
-    if len(colors) == 1 and len(stored_pixels(groups)) > 1:
+def _true_colors(groups: list[MaskGroup]) -> tuple[str, Remedy]:
+    values = stored_pixels(groups)
+    colors = {Stored(value).rgb for value in values}
+    if len(colors) == 1 and len(values) > 1:
         advice = 'save the alpha channel alone, as a grey PNG of class ids'
-        return 'the labels are in the alpha channel of the masks', advice, RELABEL
-    advice = 'these look like photos or blended colours: check the mask folder, or export the masks again as ids'
-    return 'the masks hold colours, not class ids', advice if len(colors) > LONGEST_TABLE else '', RELABEL
+        return 'the labels are in the alpha channel of the masks', Remedy(advice, fix=RELABEL)
+    advice = ''
+    if len(colors) > LONGEST_TABLE:
+        advice = 'these look like photos or blended colours: check the mask folder, or export the masks again as ids'
+    return 'the masks hold colours, not class ids', Remedy(advice, fix=RELABEL)
+
+
+# By kind: what gives the message and the remedy.
+_DIAGNOSES = {'palette': _palette, 'pages': _pages, 'bands': _bands, 'grey': _grey, 'colors': _true_colors}

@@ -22,13 +22,14 @@ from __future__ import annotations
 
 from typing import Iterator
 
-from mmseg_guard.core.edits import Fix, SetValue
+from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, WARNING, Example, Finding
-from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.data.stats import SizeMismatch
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import Needs, check
+from mmseg_guard.rules.shared.images import image_loaders
+from mmseg_guard.rules.shared.masks import EXAMPLES_DRAWN
 
 
 def _sort_pairs(run: MeasuredRun) -> tuple[list[SizeMismatch], list[SizeMismatch], bool]:
@@ -45,11 +46,26 @@ def _sort_pairs(run: MeasuredRun) -> tuple[list[SizeMismatch], list[SizeMismatch
             fits_loaded = mismatch.mask_size == image.loaded_size
             if not fits_stored:
                 upright |= fits_loaded
-            elif not fits_loaded:
-                (doubtful if stats.dataset.custom_code else proven).append(mismatch)
-            elif mismatch.mask_orientation != image.orientation:
+            elif not fits_loaded and not stats.dataset.custom_code:
+                proven.append(mismatch)
+            elif not fits_loaded or mismatch.mask_orientation != image.orientation:
                 doubtful.append(mismatch)
     return proven, doubtful, upright
+
+
+def _remedy(run: MeasuredRun, mismatches: list[SizeMismatch], upright: bool) -> Remedy:
+    edits = tuple(
+        SetValue(f'{loader.key}.color_type', f'{loader.arguments["color_type"]}_ignore_orientation')
+        for loader in image_loaders(run.spec)
+        if loader.arguments.get('color_type') in ('color', 'grayscale')
+    )
+    keys = tuple(edit.key for edit in edits)
+    if upright:
+        return Remedy('other masks were drawn upright, so remove the orientation tag from these images alone', keys)
+    if any(mismatch.image.format == 'TIFF' for mismatch in mismatches):
+        return Remedy('remove the orientation tag from these images; color_type does not turn it off for TIFF')
+    fix = Fix('load images as they are stored', True, edits) if edits else None
+    return Remedy("set color_type='color_ignore_orientation' on LoadImageFromFile, in every pipeline", keys, fix)
 
 
 @check(MeasuredRun, 'EXIF orientation of images', needs=Needs.MASKS)
@@ -57,35 +73,33 @@ def find_rotated_images(run: MeasuredRun) -> Iterator[Finding]:
     if not any(stats.images_read for stats in run.stats):
         raise Unknown('no image was read')
     proven, doubtful, upright = _sort_pairs(run)
-    # Masks drawn upright elsewhere show that the labelling tool follows the tag.
-    mismatches = proven + [item for item in doubtful if not upright or item.mask_size != item.image.loaded_size]
+    if upright:
+        # The labelling tool follows the tag, so a mask that has the rotated size is right.
+        doubtful = [mismatch for mismatch in doubtful if mismatch.mask_size != mismatch.image.loaded_size]
+    mismatches = proven + doubtful
     if not mismatches:
         return
-    loaders = filter(None, (dataset.step(Role.LOAD_IMAGE) for dataset in run.spec.datasets))
-    edits = tuple(
-        SetValue(f'{loader.key}.color_type', f'{loader.arguments["color_type"]}_ignore_orientation')
-        for loader in loaders
-        if loader.arguments.get('color_type') in ('color', 'grayscale')
-    )
-    advice = "set color_type='color_ignore_orientation' on LoadImageFromFile, in every pipeline"
-    if upright:
-        advice = 'other masks were drawn upright, so remove the orientation tag from these images alone'
-    elif any(mismatch.image.format == 'TIFF' for mismatch in mismatches):
-        advice, edits = 'remove the orientation tag from these images; color_type does not turn it off for TIFF', ()
+    remedy = _remedy(run, mismatches, upright)
+    if proven:
+        severity, advice, fix = ERROR, remedy.words, remedy.fix
+        message = 'the loader rotates the image by its EXIF tag, and the mask fits the unrotated one'
+        effect = 'labels that miss their objects in training, and a shape error in the metric'
+    else:
+        severity, fix = WARNING, None
+        advice = f'look at an overlay in the HTML report; if the labels miss their objects, {remedy.words}'
+        message = 'the loader rotates the image by its EXIF tag, and not the mask'
+        effect = 'none if the mask was drawn on the rotated image; the sizes cannot tell'
     first = mismatches[0]
     yield Finding(
         'exif-rotation',
-        ERROR if proven else WARNING,
-        'the loader rotates the image by its EXIF tag, and '
-        + ('the mask fits the unrotated one' if proven else 'not the mask'),
-        advice if proven else f'look at an overlay in the HTML report; if the labels miss their objects, {advice}',
+        severity,
+        message,
+        advice,
         files=tuple(dict.fromkeys(mismatch.pair.image or '' for mismatch in mismatches)),
-        config_keys=tuple(edit.key for edit in edits),
+        config_keys=remedy.keys,
         found=f'orientation {first.image.orientation} on {first.image.width} x {first.image.height} stored pixels; '
         f'the mask {first.pair.mask} is {first.mask_size[0]} x {first.mask_size[1]}',
-        effect='labels that miss their objects in training, and a shape error in the metric'
-        if proven
-        else 'none if the mask was drawn on the rotated image; the sizes cannot tell',
-        examples=tuple(Example(*mismatch.pair) for mismatch in mismatches[:3]),
-        fix=Fix('load images as they are stored', True, edits) if proven and edits and not upright else None,
+        effect=effect,
+        examples=tuple(Example(*mismatch.pair) for mismatch in mismatches[:EXAMPLES_DRAWN]),
+        fix=fix,
     )

@@ -49,59 +49,91 @@ from mmseg_guard.rules.shared.images import (
     range_text,
 )
 
-_NEARLY_BLACK, _MOST_CLIPPED, _FAR, _FLAT = 32, 0.05, 8.0, 0.03
+# In grey levels: an image with nothing brighter uses an eighth of the range at most.
+_NEARLY_BLACK = 32
+# Clipping a larger share of the values than this changes what the image shows.
+_MOST_CLIPPED = 0.05
+# Floats up to here were meant as 0..1. Resizing and sensors overshoot a little.
+_HIGHEST_FRACTION = 1.5
+# After a normalisation that fits, values lie about 1 from zero and have a std of about 1. These are far from that.
+_FAR = 8.0
+_FLAT = 0.03
 
 
-def _finding(trace: Trace, severity: Severity, message: str, remedy: Remedy, **slots: str) -> Finding:
-    keys = remedy.keys or (trace.stages[0].key,)
-    return Finding('image-range', severity, message, remedy.words, (trace.path,), keys, fix=remedy.fix, **slots)  # type: ignore[arg-type]
+def _finding(
+    trace: Trace, severity: Severity, message: str, remedy: Remedy, *, found: str, effect: str, expected: str = ''
+) -> Finding:
+    return Finding(
+        'image-range',
+        severity,
+        message,
+        remedy.words,
+        files=(trace.path,),
+        config_keys=remedy.keys or (trace.stages[0].key,),
+        found=found,
+        expected=expected,
+        effect=effect,
+        fix=remedy.fix,
+    )
+
+
+def _is_left_nearly_black(whole: Bands, loaded: Bands) -> bool:
+    is_reduced = loaded.dtype == 'uint8' and whole.dtype != 'uint8'
+    # Deep files with few values lose nothing, unless they lose all.
+    loses_values = max(whole.high) > max(loaded.high) or whole.dtype.startswith('float')
+    return is_reduced and loses_values and max(loaded.high) <= _NEARLY_BLACK and max(whole.std) > 0
 
 
 def _depth_lost(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
-    trace = next((trace for trace in sample.traces if trace.pixels and trace.pixels.whole_decoder), None)
-    decoder = trace.pixels.whole_decoder if trace and trace.pixels else None
-    if not (trace and decoder and has_built_in_loader(trace)):
+    read_whole = [
+        (trace, trace.pixels.whole_decoder) for trace in sample.traces if trace.pixels and trace.pixels.whole_decoder
+    ]
+    if not read_whole:
         return
+    trace, decoder = read_whole[0]
     whole, loaded = sample.whole(decoder), sample.loaded()
-    if whole and loaded and loaded.dtype == 'uint8' != whole.dtype and max(loaded.high) <= _NEARLY_BLACK:
-        # Deep files with few values lose nothing, unless they lose all.
-        lost = max(whole.high) > max(loaded.high) or whole.dtype.startswith('float')
-        if lost and max(whole.std) > 0:
-            yield _finding(
-                trace,
-                WARNING if max(loaded.std) else ERROR,
-                'the loader reduces the images to 8 bits, which leaves them nearly black',
-                keep_everything(images, decoder),
-                found=f'{bands_text(whole, "band")}, loaded as {range_text(loaded)}',
-                effect='the model sees little of what the files hold',
-            )
+    if has_built_in_loader(trace) and whole and loaded and _is_left_nearly_black(whole, loaded):
+        yield _finding(
+            trace,
+            WARNING if max(loaded.std) else ERROR,
+            'the loader reduces the images to 8 bits, which leaves them nearly black',
+            keep_everything(images, decoder),
+            found=f'{bands_text(whole, "band")}, loaded as {range_text(loaded)}',
+            effect='the model sees little of what the files hold',
+        )
 
 
 def _is_fraction(bands: Bands) -> bool:
-    return bands.dtype.startswith('float') and 0 < max(bands.high) <= 1.5 and min(bands.low) >= 0
+    return bands.dtype.startswith('float') and 0 < max(bands.high) <= _HIGHEST_FRACTION and min(bands.low) >= 0
 
 
 def _clipped(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
-    passes = [
-        (trace, before.bands, stage)
-        for trace in sample.traces
-        for before, stage in zip(trace.stages, trace.stages[1:])
-        if stage.name == FOR_BYTES_ONLY and stage.role != Role.CUSTOM and before.bands
-    ]
-    given = pooled([bands for _, bands, _ in passes]) if passes else None
-    if given and (given.beyond_bytes > _MOST_CLIPPED or _is_fraction(given)):
-        # Each of its changes is made by chance, so a single pass may leave an image alone.
-        was_seen = any(stage.bands is None or stage.bands.dtype == 'uint8' for _, _, stage in passes)
-        share = '' if _is_fraction(given) else f'; {percent(given.beyond_bytes)} are outside 0..255'
-        yield _finding(
-            passes[0][0],
-            ERROR if was_seen else WARNING,
-            f'{FOR_BYTES_ONLY} forces the images into whole numbers of 0..255',
-            fit_to_images(images),
-            found=bands_text(given) + share,
-            expected='8-bit colour',
-            effect='most training images lose their content, and validation images do not',
-        )
+    traces, inputs, outputs = [], [], []
+    for trace in sample.traces:
+        for before, stage in zip(trace.stages, trace.stages[1:]):
+            if stage.name == FOR_BYTES_ONLY and stage.role != Role.CUSTOM and before.bands:
+                traces.append(trace)
+                inputs.append(before.bands)
+                outputs.append(stage.bands)
+    if not traces:
+        return
+    given = pooled(inputs)
+    found = bands_text(given)
+    if not _is_fraction(given):
+        if given.beyond_bytes <= _MOST_CLIPPED:
+            return
+        found += f'; {percent(given.beyond_bytes)} are outside 0..255'
+    # Each of its changes is made by chance, so a single pass may leave an image alone.
+    was_seen = any(bands is None or bands.dtype == 'uint8' for bands in outputs)
+    yield _finding(
+        traces[0],
+        ERROR if was_seen else WARNING,
+        f'{FOR_BYTES_ONLY} forces the images into whole numbers of 0..255',
+        fit_to_images(images),
+        found=found,
+        expected='8-bit colour',
+        effect='most training images lose their content, and validation images do not',
+    )
 
 
 def _rescale(images: ReceivedImages, sample: ImageSample) -> Remedy:
@@ -112,27 +144,35 @@ def _rescale(images: ReceivedImages, sample: ImageSample) -> Remedy:
     return Remedy(f'store, load and normalise the images of {key} as those of training, which fit', (key,))
 
 
+def _scaling_keys(trace: Trace) -> tuple[str, ...]:
+    """The config keys of the normalisations that divide by something other than 1."""
+    chain = (trace.stages[position].normalization for position in trace.normalizers)
+    return tuple(normalization.key for normalization in chain if normalization and set(normalization.std) != {1})
+
+
 def _badly_scaled(images: ReceivedImages, sample: ImageSample) -> Iterator[Finding]:
     traces = [trace for trace in sample.traces if trace.received and trace.normalizers]
     if not traces or images.model.custom_code:
         return
-    trace, received = traces[0], pooled([trace.received for trace in traces if trace.received])
-    chain = list(filter(None, (trace.stages[position].normalization for position in trace.normalizers)))
-    scaling = [normalization for normalization in chain if set(normalization.std) != {1}]
-    inputs = list(filter(None, (each.stages[each.normalizers[0] - 1].bands for each in traces)))
-    distance = max(map(math.hypot, received.mean, received.std))
-    detail = max(max(each.received.std) for each in traces if each.received)
-    is_flat = detail < _FLAT and any(max(bands.std) > 0 for bands in inputs)
-    if not scaling or received.non_finite or not (distance > _FAR or is_flat):
+    inputs = [trace.unnormalized for trace in traces if trace.unnormalized]
+    outputs = [trace.received for trace in traces if trace.received]
+    received, keys = pooled(outputs), _scaling_keys(traces[0])
+    is_far = max(map(math.hypot, received.mean, received.std)) > _FAR
+    had_detail = any(max(bands.std) > 0 for bands in inputs)
+    is_flat = had_detail and max(max(bands.std) for bands in outputs) < _FLAT
+    if not keys or received.non_finite or not (is_far or is_flat):
         return
-    keys = tuple(normalization.key for normalization in scaling)
-    twice = Remedy(f'normalise once: {listing(keys)} both do, so remove {keys[0]}', keys)
-    mean, std = (sum(numbers) / len(numbers) for numbers in (received.mean, received.std))
+    if len(keys) > 1:
+        remedy = Remedy(f'normalise once: {listing(keys)} both do, so remove {keys[0]}', keys)
+    else:
+        remedy = _rescale(images, sample)
+    mean = sum(received.mean) / received.channels
+    std = sum(received.std) / received.channels
     yield _finding(
-        trace,
+        traces[0],
         WARNING,
         'after normalisation the images are nearly constant' if is_flat else 'mean and std do not fit the images',
-        twice if len(scaling) > 1 else _rescale(images, sample),
+        remedy,
         found=f'{bands_text(pooled(inputs))}\nnormalised, their mean is {mean:.3g} and their std {std:.3g}',
         expected='a mean near 0 and a std near 1',
         effect='pretrained weights do not fit such values, and training is slow or unstable',

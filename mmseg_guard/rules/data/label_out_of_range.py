@@ -29,12 +29,19 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import pixels_text
-from mmseg_guard.core.dataset import TEST, VAL
 from mmseg_guard.core.edits import RELABEL
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.catalog import check
-from mmseg_guard.rules.shared.masks import CRASH, about_masks, expected_text, illegal_labels, origin_text, refusals
+from mmseg_guard.rules.shared.masks import (
+    CRASH,
+    about_masks,
+    are_only_scored,
+    expected_text,
+    illegal_labels,
+    origin_text,
+    refusals,
+)
 from mmseg_guard.rules.strays import OUT_OF_RANGE
 
 
@@ -45,7 +52,9 @@ def find_labels_out_of_range(pool: MaskPool) -> Iterator[Finding]:
     if not groups:
         return
     illegal = illegal_labels(pool, groups)
-    scored_only = all(group.dataset.split in (VAL, TEST) for group in groups)
+    effect = CRASH
+    if are_only_scored(groups):
+        effect = 'no crash; the metric drops these pixels from the labels, and the scores are wrong'
     finding = Finding(
         'label-out-of-range',
         ERROR,
@@ -55,9 +64,7 @@ def find_labels_out_of_range(pool: MaskPool) -> Iterator[Finding]:
         found=pixels_text(illegal),
         origin=origin_text(groups, illegal),
         expected=expected_text(contract),
-        effect='no crash; the metric drops these pixels from the labels, and the scores are wrong'
-        if scored_only
-        else CRASH,
+        effect=effect,
         fix=RELABEL,
     )
     yield about_masks(finding, pool, groups, lambda group: group.stored_as(illegal))

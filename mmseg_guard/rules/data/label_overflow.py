@@ -23,7 +23,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from mmseg_guard.common.wording import listing, value_text
-from mmseg_guard.core.edits import RELABEL
+from mmseg_guard.core.edits import RELABEL, Fix
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.relabel.dataset import VOID_LEVELS
@@ -37,21 +37,31 @@ def find_overflow(pool: MaskPool) -> Iterator[Finding]:
     if not groups:
         return
     contract = pool.contract
-    casts = {v: cast for group in groups for v, cast in group.wrapped.items() if not isinstance(v, tuple)}
-    lost_foreground = contract.num_classes == 2 and not any(1 in group.labels for group in pool.labelled)
-    harmless = contract.ignore_index == 255 and set(casts) <= set(VOID_LEVELS) and not lost_foreground
+    casts: dict[float, int] = {}
+    for group in groups:
+        casts.update({value: cast for value, cast in group.wrapped.items() if not isinstance(value, tuple)})
+    changes = listing((f'{value_text(value)} becomes {cast}' for value, cast in casts.items()), 6)
+    formats = listing(sorted({f'{group.storage.bits}-bit {group.storage.format}' for group in groups}))
     advice = 'save the masks as 8-bit PNG, with ids from 0 and with 255 for unlabelled pixels'
+    fix: Fix | None = RELABEL
     if contract.num_classes > 255:
         advice = f'LoadAnnotations cannot carry {contract.num_classes} classes: use a loader that keeps 16 bits'
+        fix = None
+    lost_foreground = contract.num_classes == 2 and not any(1 in group.labels for group in pool.labelled)
+    only_void_is_cast = contract.ignore_index == 255 and set(casts) <= set(VOID_LEVELS)
+    if only_void_is_cast and not lost_foreground:
+        severity, effect, fix = WARNING, 'no crash; these pixels are ignored', None
+        advice = f'if these pixels are unlabelled, nothing is wrong; otherwise {advice}'
+    else:
+        severity, effect = ERROR, 'wrong classes in silence, or a crash in the loss'
     finding = Finding(
         'label-overflow',
-        WARNING if harmless else ERROR,
+        severity,
         "the loader's cast to 8 bits changes stored ids",
-        f'if these pixels are unlabelled, nothing is wrong; otherwise {advice}' if harmless else advice,
-        found=listing((f'{value_text(value)} becomes {cast}' for value, cast in casts.items()), 6)
-        + f', in {listing(sorted({f"{c.storage.bits}-bit {c.storage.format}" for c in groups}))}',
+        advice,
+        found=f'{changes}, in {formats}',
         expected=expected_text(contract),
-        effect='no crash; these pixels are ignored' if harmless else 'wrong classes in silence, or a crash in the loss',
-        fix=None if harmless or contract.num_classes > 255 else RELABEL,
+        effect=effect,
+        fix=fix,
     )
     yield about_masks(finding, pool, groups, lambda group: list(group.wrapped))

@@ -38,35 +38,49 @@ from mmseg_guard.rules.shared.custom_imports import import_advice
 from mmseg_guard.rules.shared.masks import CRASH, about_masks, datasets_of, expected_text
 
 _EXPORT = 'export the masks again as PNG from your labelling tool; converting these files keeps the noise'
+# White that went through lossy compression is still brighter than this.
+_NEARLY_WHITE = 223
 
 
-def _binarizing_advice(pool: MaskPool, groups: list[MaskGroup]) -> list[str]:
-    """For white on black, a step can cut the noise as the files are loaded."""
-    colors, datasets = [Stored(value).rgb for value in stored_pixels(groups)], datasets_of(groups)
+def _are_white_on_black(groups: list[MaskGroup]) -> bool:
+    colors = [Stored(value).rgb for value in stored_pixels(groups)]
     is_grey = all(max(color) - min(color) <= GREY_TOLERANCE for color in colors)
-    inverted = (255, 255, 255) in datasets[0].palette[:1]
-    if pool.contract.num_classes != 2 or pool.path.ops or inverted or not is_grey or max(map(max, colors)) <= 223:
-        return []
-    advice = pool.spec.framework.where_to_add("dict(type='BinarizeMask')", 'LoadAnnotations', datasets, [])
+    has_white = any(max(color) > _NEARLY_WHITE for color in colors)
+    background_is_white = (255, 255, 255) in groups[0].dataset.palette[:1]
+    return is_grey and has_white and not background_is_white
+
+
+def _advice(pool: MaskPool, groups: list[MaskGroup]) -> str:
+    """For white on black, a step can cut the noise as the files are loaded."""
+    if pool.contract.num_classes != 2 or pool.path.ops or not _are_white_on_black(groups):
+        return _EXPORT
+    advice = pool.spec.framework.where_to_add("dict(type='BinarizeMask')", 'LoadAnnotations', datasets_of(groups), [])
     imports = import_advice(pool.spec)
-    return [f'{advice}\nand {imports}' if imports else advice]
+    if imports:
+        advice += f'\nand {imports}'
+    return f'{advice}\nor, best, {_EXPORT}'
+
+
+def _format_name(group: MaskGroup) -> str:
+    return 'lossy WebP' if group.storage.format == 'WEBP' else 'JPEG'
 
 
 @check(MaskPool, 'lossy mask formats', rank=10)
 def find_lossy_masks(pool: MaskPool) -> Iterator[Finding]:
-    cleaned = pool.path.has(OpKind.BINARIZE)
-    groups = [c for c in pool.groups if c.storage.lossy and not (cleaned and c.state == MaskState.LABELS)]
+    groups = [group for group in pool.groups if group.storage.lossy]
+    if pool.path.has(OpKind.BINARIZE):
+        # The step has cut the noise from those that it gave labels.
+        groups = [group for group in groups if group.state != MaskState.LABELS]
     if not groups:
         return
     contract, pixels = pool.contract, stored_pixels(groups)
-    formats = listing(sorted({'lossy WebP' if c.storage.format == 'WEBP' else 'JPEG' for c in groups}))
-    advice = '\nor, best, '.join([*_binarizing_advice(pool, groups), _EXPORT])
-    in_range = all(c.state == MaskState.LABELS and all(map(contract.allows, c.labels)) for c in groups)
+    formats = listing(sorted(set(map(_format_name, groups))))
+    in_range = all(group.state == MaskState.LABELS and all(map(contract.allows, group.labels)) for group in groups)
     finding = Finding(
         'lossy-mask',
         ERROR,
         f'the masks are {formats}, whose compression invents label values',
-        advice,
+        _advice(pool, groups),
         found=f'{formats} content with {count(len(pixels), "distinct value")}: {shares_text(pixels, 4)}',
         expected=f'a lossless file with only {expected_text(contract)}',
         effect='no crash, but pixels along the edges train the wrong class' if in_range else CRASH,
@@ -77,4 +91,6 @@ def find_lossy_masks(pool: MaskPool) -> Iterator[Finding]:
 
 def _invented(group: MaskGroup, pool: MaskPool) -> list[Value]:
     """All but the commonest values, one per class."""
-    return [value for value, _ in group.pixels.most_common()[min(pool.contract.num_classes, len(group.pixels) - 1) :]]
+    commonest_first = [value for value, _ in group.pixels.most_common()]
+    meant = min(pool.contract.num_classes, len(commonest_first) - 1)
+    return commonest_first[meant:]

@@ -29,22 +29,32 @@ Look at the two overlays in the HTML report (`--html report.html`). If the other
 from __future__ import annotations
 
 import statistics
-from typing import Iterator, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import DatasetSpec, splits_text
-from mmseg_guard.core.edits import Fix, TurnMasks
+from mmseg_guard.core.edits import Fix, Remedy, TurnMasks
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.images import Comparison
 from mmseg_guard.data.image_stats import Decoded, DecodedPairs, ImageSample
 from mmseg_guard.labels.turns import Turn
 from mmseg_guard.rules.catalog import check
+from mmseg_guard.rules.shared.masks import EXAMPLES_DRAWN
 
-# All in standard deviations of luck. A reading is clearly better where it fits, and gains this much.
-_FITS, _GAIN = 4, 3
-# For a single pair, which is one chance among thousands, the bar is higher.
-_FITS_WELL, _NO_FIT = 10, 2.5
-_FEWEST_PAIRS, _LEAST_SHARE, _FEWEST_TO_COMPARE = 3, 0.25, 10
+# Scores are in standard deviations of luck. A reading is clearly better where it fits, and gains this much.
+_FITS = 4
+_GAIN = 3
+# For a single pair, which is one chance among thousands, the bars are further apart.
+_FITS_WELL = 10
+_NO_FIT = 2.5
+_TIMES_BETTER = 3
+# A whole dataset is misread if this many of its pairs, and this share, fit better in one other way, and few fit worse.
+_FEWEST_PAIRS = 3
+_LEAST_SHARE = 0.25
+_WINS_PER_LOSS = 10
+# With fewer pairs than this, a dataset has no usual score for one pair to differ from.
+_FEWEST_TO_COMPARE = 10
+_READINGS_NAMED = 3
 _TURNS = list(Turn)
 # The readings, by position: the turns, then the neighbours.
 _READINGS = [*(f'the mask {turn.value}' for turn in _TURNS), 'the mask of the file before', 'the mask of the next file']
@@ -53,36 +63,51 @@ _EFFECT = 'the model cannot learn from these pairs, and they lower its scores'
 
 
 class _Scored(NamedTuple):
+    """How well one image fits its mask as it is, and each other reading, in multiples of ``chance``."""
+
     entry: Decoded
     chance: float
-    own: float
+    as_stored: float
     others: tuple[float, ...]
 
     def favours(self, reading: int) -> bool:
-        return self.others[reading] >= max(_FITS, self.own + _GAIN)
+        return self.others[reading] >= max(_FITS, self.as_stored + _GAIN)
+
+    def refutes(self, reading: int) -> bool:
+        return self.as_stored >= max(_FITS, self.others[reading] + _GAIN)
 
     def example(self, reading: int | None) -> Comparison:
         pair = self.entry.pair
         if reading is None:
             return Comparison(pair.mask, pair.image)
-        turn = _TURNS[reading] if reading < len(_TURNS) else None
-        mask = pair.mask if turn else self.entry.neighbours[reading - len(_TURNS)]
+        if reading < len(_TURNS):
+            mask, turn = pair.mask, _TURNS[reading]
+        else:
+            mask, turn = self.entry.neighbours[reading - len(_TURNS)], None
         return Comparison(pair.mask, pair.image, other_title=_READINGS[reading], other_mask=mask, other_turn=turn)
 
 
 def _scores(sample: ImageSample) -> list[_Scored]:
-    fits = [(entry, pixels.fit) for entry, pixels in sample.measured if pixels.fit and not pixels.is_the_mask]
-    return [
-        _Scored(entry, chance, own / chance, tuple(score / chance for score in turned + neighbours))
-        for entry, (chance, own, turned, neighbours) in fits
-    ]
+    scores = []
+    for entry, pixels in sample.measured:
+        if pixels.fit and not pixels.is_the_mask:
+            chance, as_stored, turned, neighbours = pixels.fit
+            others = tuple(score / chance for score in turned + neighbours)
+            scores.append(_Scored(entry, chance, as_stored / chance, others))
+    return scores
+
+
+def _distinct(per_dataset: Iterable[list[_Scored]]) -> list[_Scored]:
+    """Validation and test are often the same pairs, which should count once."""
+    by_pair = {score.entry.pair: score for scores in per_dataset for score in scores}
+    return list(by_pair.values())
 
 
 def _suits(scores: Sequence[_Scored], reading: int, fewest: int) -> bool:
     """Whether a whole dataset is better read in this way."""
     wins = sum(score.favours(reading) for score in scores)
-    losses = sum(score.own >= max(_FITS, score.others[reading] + _GAIN) for score in scores)
-    return wins >= max(fewest, _LEAST_SHARE * len(scores)) and losses <= wins / 10
+    losses = sum(score.refutes(reading) for score in scores)
+    return wins >= max(fewest, _LEAST_SHARE * len(scores), _WINS_PER_LOSS * losses)
 
 
 def _best_reading(scores: Sequence[_Scored]) -> int | None:
@@ -90,82 +115,109 @@ def _best_reading(scores: Sequence[_Scored]) -> int | None:
     return max(suited, key=lambda reading: sum(score.others[reading] for score in scores), default=None)
 
 
-def _splits(datasets: Sequence[DatasetSpec]) -> str:
+def _masks_text(datasets: Sequence[DatasetSpec]) -> str:
+    """A bare folder has no pipeline, and belongs to no split."""
     return f'{splits_text(datasets)} masks' if datasets[0].steps else 'masks'
 
 
-def _whole_datasets(reading: int, scored: dict[DatasetSpec, list[_Scored]]) -> Finding:
-    datasets, scores = list(scored), list({s.entry.pair: s for scores in scored.values() for s in scores}.values())
-    winners = sorted((s for s in scores if s.favours(reading)), key=lambda s: s.own - s.others[reading])
-    own, other = statistics.median(s.own for s in scores), statistics.median(s.others[reading] for s in scores)
-    custom = listing(dict.fromkeys(name for dataset in datasets for name in dataset.custom_code))
+def _remedy(reading: int, datasets: Sequence[DatasetSpec]) -> Remedy:
     fix = None
-    if reading >= len(_TURNS):
-        advice = f'{_LOOK}\nif the other reading is right, the names are off by one: rename the masks'
+    if reading < len(_TURNS):
+        turn = _TURNS[reading]
+        advice = f'{_LOOK}\nif the other reading is right, save each mask {turn.value}'
+        edits = tuple(TurnMasks(dataset.key, turn) for dataset in datasets)
+        fix = Fix(f'write the {_masks_text(datasets)} {turn.value}', False, edits)
     else:
-        advice = f'{_LOOK}\nif the other reading is right, save each mask {_TURNS[reading].value}'
-        edits = tuple(TurnMasks(dataset.key, _TURNS[reading]) for dataset in datasets)
-        fix = None if custom else Fix(f'write the {_splits(datasets)} {_TURNS[reading].value}', False, edits)
+        advice = f'{_LOOK}\nif the other reading is right, the names are off by one: rename the masks'
+    custom = listing(dict.fromkeys(name for dataset in datasets for name in dataset.custom_code))
+    if custom:
+        return Remedy(f'{advice}\nif {custom} corrects this already, silence the code')
+    return Remedy(advice, fix=fix)
+
+
+def _whole_datasets(reading: int, scored: dict[DatasetSpec, list[_Scored]]) -> Finding:
+    datasets, scores = list(scored), _distinct(scored.values())
+    winners = [score for score in scores if score.favours(reading)]
+    winners.sort(key=lambda score: score.as_stored - score.others[reading])
+    as_stored = statistics.median(score.as_stored for score in scores)
+    other = statistics.median(score.others[reading] for score in scores)
+    remedy = _remedy(reading, datasets)
     return Finding(
         'mask-misaligned',
         WARNING,
-        f'the {_splits(datasets)} do not fit their images',
-        f'{advice}\nif {custom} corrects this already, silence the code' if custom else advice,
+        f'the {_masks_text(datasets)} do not fit their images',
+        remedy.words,
         tuple(score.entry.pair.mask for score in winners),
         found=f'{_READINGS[reading]} fits clearly better in {len(winners):,} of {count(len(scores), "pair")} compared\n'
-        f'the usual score is {other:.0f} that way, and {round(own)} as they are; luck gives up to {_GAIN}',
+        f'the usual score is {other:.0f} that way, and {round(as_stored)} as they are; luck gives up to {_GAIN}',
         effect=_EFFECT,
-        examples=tuple(score.example(reading) for score in winners[:3]),
-        fix=fix,
+        examples=tuple(score.example(reading) for score in winners[:EXAMPLES_DRAWN]),
+        fix=remedy.fix,
         cause=_READINGS[reading],
     )
 
 
+def _nine_in_ten_reach(numbers: Sequence[float]) -> float:
+    return sorted(numbers)[len(numbers) // 10]
+
+
+def _can_tell_single_pairs(scores: Sequence[_Scored]) -> bool:
+    """Where objects are small or faint, some pairs fit badly and some readings are lucky."""
+    if len(scores) < _FEWEST_TO_COMPARE:
+        return False
+    best = [max(score.as_stored, *score.others) for score in scores]
+    return statistics.median_high(best) >= _FITS_WELL and _nine_in_ten_reach(best) >= _FITS + 1
+
+
 def _odd_pairs(scores: Sequence[_Scored]) -> Iterator[tuple[_Scored, int | None]]:
-    """Those that do not fit, in a dataset that does, each with a reading that fits."""
-    best = sorted(max(score.own, *score.others) for score in scores)
-    # Where objects are small or faint, some pairs fit badly and some readings are lucky.
-    if len(scores) < _FEWEST_TO_COMPARE or best[len(best) // 2] < _FITS_WELL or best[len(best) // 10] < _FITS + 1:
+    """Those that do not fit, in a dataset that does, each with a reading that fits if there is one."""
+    if not _can_tell_single_pairs(scores):
         return
-    usual = statistics.median(score.own * score.chance for score in scores)
-    nearly_all_fit = sorted(score.own for score in scores)[len(scores) // 10] >= _FITS_WELL
+    usual = statistics.median(score.as_stored * score.chance for score in scores)
+    nearly_all_fit = _nine_in_ten_reach([score.as_stored for score in scores]) >= _FITS_WELL
     for score in scores:
-        reading = max(range(len(_READINGS)), key=score.others.__getitem__)
-        if score.others[reading] >= max(_FITS_WELL, 3 * score.own):
-            yield score, reading
-        elif nearly_all_fit and score.own < _NO_FIT and usual / score.chance >= _FITS_WELL:
+        best_other = max(score.others)
+        a_fit_would_show = usual / score.chance >= _FITS_WELL
+        if best_other >= max(_FITS_WELL, _TIMES_BETTER * score.as_stored):
+            yield score, score.others.index(best_other)
+        elif nearly_all_fit and a_fit_would_show and score.as_stored < _NO_FIT:
             yield score, None
 
 
 def _single_pairs(odd: Sequence[tuple[_Scored, int | None]], compared: int) -> Finding:
     readings = [_READINGS[reading] for _, reading in odd if reading is not None]
-    better = [f'\n{words} fits {readings.count(words):,} of them' for words in dict.fromkeys(readings)]
+    better = [f'{words} fits {readings.count(words):,} of them' for words in dict.fromkeys(readings)]
     return Finding(
         'mask-misaligned',
         WARNING,
         'some masks do not fit their images, in a dataset whose other masks do',
         f'{_LOOK}\nif they are wrong, correct these masks or take them out of the dataset',
         tuple(score.entry.pair.mask for score, _ in odd),
-        found=f'{len(odd):,} of {count(compared, "pair")} compared{"".join(better[:3])}',
+        found='\n'.join([f'{len(odd):,} of {count(compared, "pair")} compared', *better[:_READINGS_NAMED]]),
         effect=_EFFECT,
-        examples=tuple(score.example(reading) for score, reading in odd[:3]),
+        examples=tuple(score.example(reading) for score, reading in odd[:EXAMPLES_DRAWN]),
         cause='single pairs',
     )
 
 
 @check(DecodedPairs, 'how masks fit their images', symptom_of=['size-mismatch', 'lossy-mask', 'exif-rotation'])
 def find_misfits(pairs: DecodedPairs) -> Iterator[Finding]:
-    scored = {sample.dataset: _scores(sample) for sample in pairs.samples}
-    best = {dataset: _best_reading(scores) for dataset, scores in scored.items()}
+    unexplained = {sample.dataset: _scores(sample) for sample in pairs.samples}
+    best = {dataset: _best_reading(scores) for dataset, scores in unexplained.items()}
     for reading in sorted({reading for reading in best.values() if reading is not None}):
-        # A small split needs less evidence for the fault that a large one has shown.
-        alike = [
-            key for key in scored if best[key] == reading or (best[key] is None and _suits(scored[key], reading, 1))
-        ]
-        yield _whole_datasets(reading, {dataset: scored.pop(dataset) for dataset in alike})
-    odd = {score.entry.pair: (score, reading) for scores in scored.values() for score, reading in _odd_pairs(scores)}
+        misread = {}
+        for dataset, scores in list(unexplained.items()):
+            # A small split needs less evidence for the fault that a large one has shown.
+            follows = best[dataset] is None and _suits(scores, reading, fewest=1)
+            if best[dataset] == reading or follows:
+                misread[dataset] = unexplained.pop(dataset)
+        yield _whole_datasets(reading, misread)
+    odd = {}
+    for scores in unexplained.values():
+        for score, better in _odd_pairs(scores):
+            odd[score.entry.pair] = score, better
     if odd:
-        yield _single_pairs(list(odd.values()), len({s.entry.pair for scores in scored.values() for s in scores}))
+        yield _single_pairs(list(odd.values()), len(_distinct(unexplained.values())))
 
 
 @check(DecodedPairs, 'how masks fit their images')
@@ -173,7 +225,8 @@ def find_masks_used_as_images(pairs: DecodedPairs) -> Iterator[Finding]:
     for sample in pairs.samples:
         same = [entry.pair for entry, pixels in sample.measured if pixels.is_the_mask]
         key = sample.dataset.layout.keys.get('image_folder')
-        if 2 * len(same) > sum(pixels.fit is not None for _, pixels in sample.measured):
+        compared = sum(pixels.fit is not None for _, pixels in sample.measured)
+        if len(same) > compared / 2:
             yield Finding(
                 'mask-misaligned',
                 WARNING,

@@ -38,6 +38,8 @@ _REPLACE = (
 
 
 class NonFiniteBatch(NamedTuple):
+    """A batch in which the hook has found NaN or infinity."""
+
     iteration: int
     # Per image that has any: its path, which may be empty, and how many such values it holds.
     images: tuple[tuple[str, int], ...]
@@ -48,17 +50,20 @@ def find_non_finite_values(images: ReceivedImages) -> Iterator[Finding]:
     trace = next((trace for trace in images.traces if trace.received and trace.received.non_finite), None)
     if trace is None:
         return
-    # The step from which on the values stay.
     finite = [position for position, stage in enumerate(trace.stages) if stage.bands and not stage.bands.non_finite]
-    stage = trace.stages[finite[-1] + 1 if finite else 0]
-    assert stage.bands
-    files, advice = [trace.path], f'make {stage.name} ({stage.key}) give finite values'
-    if not finite:
-        decoded = (entry for sample in images.samples for entry in sample.measured)
-        files += [entry.pair.image or '' for entry, pixels in decoded if pixels.loaded.non_finite]
+    files = [trace.path]
+    if finite:
+        # The step from which on the values stay.
+        stage = trace.stages[finite[-1] + 1]
+        origin = f'{stage.name} ({stage.key})'
+        divides_by_zero = stage.normalization and 0 in stage.normalization.std
+        advice = fit_to_images(images).words if divides_by_zero else f'make {origin} give finite values'
+    else:
+        stage, origin = trace.stages[0], 'the file'
         advice = f'{_REPLACE}\nto list every such file, run mmseg-guard check with --deep'
-    elif stage.normalization and 0 in stage.normalization.std:
-        advice = fit_to_images(images).words
+        for sample in images.samples:
+            files += [entry.pair.image or '' for entry, pixels in sample.measured if pixels.loaded.non_finite]
+    assert stage.bands
     yield Finding(
         'non-finite-image',
         WARNING if images.model.custom_code else ERROR,
@@ -66,7 +71,7 @@ def find_non_finite_values(images: ReceivedImages) -> Iterator[Finding]:
         advice,
         tuple(dict.fromkeys(files)),
         found=f'{count(stage.bands.non_finite, "value")} in the first file',
-        origin=f'{stage.name} ({stage.key})' if finite else 'the file',
+        origin=origin,
         effect='the loss or the prediction is NaN at such an image; in training, so is every weight after it',
     )
 

@@ -25,8 +25,13 @@ from mmseg_guard.common.wording import percent
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.rules.catalog import check
 
+# A head that works at a lower resolution may miss the few pixels that are left.
+_NEARLY_ALL_IGNORED = 0.99
+
 
 class NonFiniteLoss(NamedTuple):
+    """A training step whose loss is NaN or infinite."""
+
     iteration: int
     loss: float
     files: tuple[str, ...]
@@ -38,7 +43,7 @@ class NonFiniteLoss(NamedTuple):
 def describe_batch(batch: NonFiniteLoss) -> Iterator[Finding]:
     cleared = 'the labels are valid and the images finite' if batch.images_are_finite else 'the labels are valid'
     advice = f'{cleared}, so lower the learning rate, clip the gradients, or turn mixed precision off'
-    if batch.ignored_share > 0.99:
+    if batch.ignored_share > _NEARLY_ALL_IGNORED:
         advice = 'some losses are nan when every pixel is ignored: take such masks out, or use a larger crop or batch'
     yield Finding(
         'non-finite-loss',

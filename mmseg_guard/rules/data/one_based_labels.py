@@ -35,7 +35,9 @@ def _counts_from_one(pool: MaskPool, stats: DatasetStats) -> bool:
     last, pixels = pool.contract.num_classes, label_pixels(groups)
     # One sampled file without a 0 says nothing about the others.
     enough = stats.total > 1 or stats.complete
-    return enough and list(illegal_labels(pool, groups)) == [last] and 0 not in pixels and 2 * len(pixels) > last
+    one_too_high = list(illegal_labels(pool, groups)) == [last]
+    most_ids_occur = len(pixels) > last / 2
+    return enough and one_too_high and most_ids_occur and 0 not in pixels
 
 
 @check(MaskPool, 'ids that start at 1', rank=45, symptom_of=['reduce-zero-label-mismatch'])

@@ -37,17 +37,26 @@ from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.relabel.colors import moved_colors, palettes_of
 from mmseg_guard.relabel.dataset import datasets_of
 from mmseg_guard.rules.catalog import Needs, check
+from mmseg_guard.rules.shared.masks import EXAMPLES_DRAWN
 
 CODE = 'palette-mismatch'
-_SHOWN = 3
+_PALETTES_SHOWN = 3
+# Beside one colour per class, a palette may have one for void and one for outlines.
+_SPARE_COLORS = 2
 
 
 def _holders(groups: list[MaskGroup], wanted: set[Stored]) -> list[Pair]:
-    found = (pair for group in groups for keys, pairs in group.palettes.items() if wanted & set(keys) for pair in pairs)
+    """The files that hold any of these indexes with its colour."""
+    found = []
+    for group in groups:
+        for keys, pairs in group.palettes.items():
+            if wanted.intersection(keys):
+                found += pairs
     return list(dict.fromkeys(found))
 
 
 def _moved_after_the_pipeline(groups: list[MaskGroup]) -> list[tuple[int, ...]]:
+    """The colours that have several indexes, and still several labels after the pipeline."""
     labels = collections.defaultdict(set)
     for group in groups:
         for key in group.tallies():
@@ -59,40 +68,48 @@ def _moved_after_the_pipeline(groups: list[MaskGroup]) -> list[tuple[int, ...]]:
 def find_disagreeing_palettes(run: MeasuredRun) -> Iterator[Finding]:
     groups = [group for stats in run.stats for group in stats.groups.values() if group.palettes]
     moved = _moved_after_the_pipeline(groups)
-    if not moved:
+    if moved:
+        yield from _against_each_other(run, groups, moved)
+    else:
         yield from _against_the_config(run)
+
+
+def _against_each_other(run: MeasuredRun, groups: list[MaskGroup], moved: list[tuple[int, ...]]) -> Iterator[Finding]:
+    # cv2 reads the colours, and not the indexes.
+    if all(group.dataset.path.decoder == 'cv2' for group in groups):
         return
-    palettes, keys = palettes_of(groups), {key for group in groups for held in group.palettes for key in held}
-    odd = _holders(groups, {key for key in keys if palettes[0][0].get(key.color, key.value) != key.value})
-    lines = [
-        f'{count(files, "mask")}: '
-        + listing((f'{value_text(color)} is {palette[color]}' for color in moved if color in palette), 4)
-        for palette, files in palettes[:_SHOWN]
-    ]
+    palettes = palettes_of(groups)
+    commonest, _ = palettes[0]
+    keys = {key for group in groups for held in group.palettes for key in held}
+    odd = _holders(groups, {key for key in keys if commonest.get(key.color, key.value) != key.value})
+    lines = []
+    for palette, files in palettes[:_PALETTES_SHOWN]:
+        indexes = [f'{value_text(color)} is {palette[color]}' for color in moved if color in palette]
+        lines.append(f'{count(files, "mask")}: {listing(indexes, 4)}')
     # With more colours than classes, each file may have been given colours at random.
-    looks_alike = len({key.color for key in keys}) <= run.spec.contract(groups[0].dataset).num_classes + 2
-    by_colour = all(group.dataset.path.decoder == 'cv2' for group in groups)
-    if not by_colour:
-        yield Finding(
-            CODE,
-            ERROR if looks_alike else WARNING,
-            'palette masks give the same colour different indexes, and mmseg reads the indexes',
-            '',
-            files=tuple(pair.mask for pair in odd),
-            found='\n'.join(lines),
-            expected='one index per colour, in all masks',
-            effect='no crash; the masks look right, and classes are swapped in some of them',
-            examples=tuple(Example(*pair) for pair in odd[:_SHOWN]),
-            fix=RELABEL,
-        )
+    most_colors = run.spec.contract(groups[0].dataset).num_classes + _SPARE_COLORS
+    colors_are_classes = len({key.color for key in keys}) <= most_colors
+    yield Finding(
+        CODE,
+        ERROR if colors_are_classes else WARNING,
+        'palette masks give the same colour different indexes, and mmseg reads the indexes',
+        '',
+        files=tuple(pair.mask for pair in odd),
+        found='\n'.join(lines),
+        expected='one index per colour, in all masks',
+        effect='no crash; the masks look right, and classes are swapped in some of them',
+        examples=tuple(Example(*pair) for pair in odd[:EXAMPLES_DRAWN]),
+        fix=RELABEL,
+    )
 
 
 def _against_the_config(run: MeasuredRun) -> Iterator[Finding]:
-    for view in datasets_of(run, Answers()):
-        groups = [group for group in view.groups if group.palettes and view.is_valid(group)]
+    for dataset in datasets_of(run, Answers()):
+        groups = [group for group in dataset.groups if group.palettes and dataset.is_valid(group)]
         labels = {key: group.label_of[key.value] for group in groups for key in group.tallies() if key.value != 255}
-        palette = view.palette
-        if view.guard_ops or len({key.color for key in labels}) < 2 or not all(key.color in palette for key in labels):
+        palette, colors = dataset.palette, {key.color for key in labels}
+        uses_the_palette = len(colors) > 1 and all(color in palette for color in colors)
+        if dataset.guard_ops or not uses_the_palette:
             continue
         wrong = [key for key, label in labels.items() if palette[key.color] != label]
         if wrong:
@@ -103,8 +120,8 @@ def _against_the_config(run: MeasuredRun) -> Iterator[Finding]:
                 "the masks have the colours of the dataset's palette, in another order",
                 "if the indexes are right, put the dataset's palette in their order",
                 files=tuple(pair.mask for pair in _holders(groups, set(wrong))),
-                found=f'{value_text(key.color)} is loaded as {view.label_text(labels[key])}, and the palette gives '
-                f'that colour to {view.label_text(palette[key.color])}',
+                found=f'{value_text(key.color)} is loaded as {dataset.label_text(labels[key])}, and the palette gives '
+                f'that colour to {dataset.label_text(palette[key.color])}',
                 effect='none if the palette is only for display; otherwise classes are trained under wrong names',
                 fix=RELABEL,
                 cause='config',

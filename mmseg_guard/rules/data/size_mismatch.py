@@ -23,9 +23,11 @@ from typing import Iterator
 from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.findings import ERROR, WARNING, Example, Finding
 from mmseg_guard.core.pipeline import Role, TransformSpec
+from mmseg_guard.data.image_header import swaps_sides
 from mmseg_guard.data.stats import DatasetStats, SizeMismatch
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
+from mmseg_guard.rules.shared.masks import EXAMPLES_DRAWN
 
 # A mask that lacks a row or two still lies on its objects.
 _NEARLY_EQUAL_PIXELS = 2
@@ -37,10 +39,13 @@ def _differs(mismatch: SizeMismatch) -> bool:
 
 
 def _makes_equal(resize: TransformSpec, mismatch: SizeMismatch) -> bool:
-    if not {**resize.arguments.get('resize_cfg', {}), **resize.arguments}.get('keep_ratio'):
+    arguments = {**resize.arguments.get('resize_cfg', {}), **resize.arguments}
+    if not arguments.get('keep_ratio'):
         return True
-    (width, height), (mask_width, mask_height) = mismatch.image.loaded_size, mismatch.mask_size
-    return abs(width * mask_height - height * mask_width) * 2 <= max(width, height, mask_width, mask_height)
+    width, height = mismatch.image.loaded_size
+    mask_width, mask_height = mismatch.mask_size
+    # The two have the same aspect ratio, to within half a pixel.
+    return abs(width * mask_height - height * mask_width) <= max(width, height, mask_width, mask_height) / 2
 
 
 def _crops_or_pads(step: TransformSpec, mismatch: SizeMismatch) -> bool:
@@ -53,7 +58,8 @@ def _crops_or_pads(step: TransformSpec, mismatch: SizeMismatch) -> bool:
 
 def _spoils_the_batch(preprocessor: TransformSpec, mismatch: SizeMismatch, stats: DatasetStats) -> bool:
     """The preprocessor pads a mask by as much as its image, and the head then stacks the masks."""
-    wanted, divisor = preprocessor.arguments.get('size') or (0, 0), preprocessor.arguments.get('size_divisor') or 1
+    wanted = preprocessor.arguments.get('size') or (0, 0)
+    divisor = preprocessor.arguments.get('size_divisor') or 1
     pads = any(side < least or side % divisor for side, least in zip(mismatch.image.loaded_size, wanted[::-1]))
     return pads or (stats.spec.batch_size != 1 and len(stats.sizes) > 1)
 
@@ -66,42 +72,56 @@ def _is_proven(mismatch: SizeMismatch, stats: DatasetStats) -> bool:
     gap = max(abs(one - other) for one, other in zip(mismatch.image.loaded_size, mismatch.mask_size))
     is_resized = False
     for step in dataset.steps:
-        moves_labels = step in dataset.label_steps
-        if step.role == Role.CUSTOM or (step.role == Role.RESIZE and moves_labels and _makes_equal(step, mismatch)):
+        if step.role == Role.CUSTOM:
             return False
         is_resized |= step.role == Role.RESIZE
-        if moves_labels and ((is_resized and step.role == Role.CROP) or _crops_or_pads(step, mismatch)):
+        if step not in dataset.label_steps:
+            continue
+        if step.role == Role.RESIZE and _makes_equal(step, mismatch):
+            return False
+        if (is_resized and step.role == Role.CROP) or _crops_or_pads(step, mismatch):
             return gap > _NEARLY_EQUAL_PIXELS or preprocessor is not None
     if dataset.split != TRAIN:
         return True
     return preprocessor is not None and _spoils_the_batch(preprocessor, mismatch, stats)
 
 
+def _advice(mismatch: SizeMismatch) -> str:
+    image = mismatch.image
+    is_on_its_side = mismatch.mask_size == image.loaded_size[::-1]
+    if is_on_its_side and swaps_sides(mismatch.mask_orientation):
+        return 'the decoder rotates the mask by its orientation tag: remove the tag from the mask'
+    if is_on_its_side and swaps_sides(image.orientation) and image.format != 'TIFF':
+        return "the mask was drawn on the rotated photo: load images with color_type='color'"
+    return 'export each mask at the size of its image, or resize it with nearest-neighbour'
+
+
+def _finding(stats: DatasetStats, mismatches: list[SizeMismatch]) -> Finding:
+    first = mismatches[0]
+    width, height = first.image.loaded_size
+    if _is_proven(first, stats):
+        severity, effect = ERROR, 'labels that miss their objects in training, or a shape error'
+    else:
+        severity, effect = WARNING, 'a later step can make them agree; check that they show the same area'
+    return Finding(
+        'size-mismatch',
+        severity,
+        'an image and its mask differ in size',
+        _advice(first),
+        files=tuple(mismatch.pair.mask for mismatch in mismatches),
+        files_checked=stats.total,
+        found=f'the mask is {first.mask_size[0]} x {first.mask_size[1]}, and {first.pair.image} is {width} x {height}',
+        effect=effect,
+        examples=tuple(Example(*mismatch.pair) for mismatch in mismatches[:EXAMPLES_DRAWN]),
+    )
+
+
 @check(DatasetStats, 'image sizes against mask sizes (image headers only)')
 def find_size_mismatches(stats: DatasetStats) -> Iterator[Finding]:
-    mismatches = sorted(filter(_differs, stats.mismatches), key=lambda mismatch: not _is_proven(mismatch, stats))
-    if mismatches:
-        first, is_proven = mismatches[0], _is_proven(mismatches[0], stats)
-        width, height = first.image.loaded_size
-        advice = 'export each mask at the size of its image, or resize it with nearest-neighbour'
-        if first.mask_size == (height, width) and first.mask_orientation >= 5:
-            advice = 'the decoder rotates the mask by its orientation tag: remove the tag from the mask'
-        elif first.mask_size == (height, width) and first.image.orientation >= 5 and first.image.format != 'TIFF':
-            advice = "the mask was drawn on the rotated photo: load images with color_type='color'"
-        yield Finding(
-            'size-mismatch',
-            ERROR if is_proven else WARNING,
-            'an image and its mask differ in size',
-            advice,
-            files=tuple(mismatch.pair.mask for mismatch in mismatches),
-            files_checked=stats.total,
-            found=f'the mask is {first.mask_size[0]} x {first.mask_size[1]}, '
-            f'and {first.pair.image} is {width} x {height}',
-            effect='labels that miss their objects in training, or a shape error'
-            if is_proven
-            else 'a later step can make them agree; check that they show the same area',
-            examples=tuple(Example(*mismatch.pair) for mismatch in mismatches[:3]),
-        )
+    proven_first = sorted(filter(_differs, stats.mismatches), key=lambda mismatch: not _is_proven(mismatch, stats))
+    if proven_first:
+        yield _finding(stats, proven_first)
     if stats.total and not stats.images_read:
-        folder = not stats.spec.framework.has_config
-        raise Unknown('no images were given (--images)' if folder else f'{stats.dataset.key} has its own image loader')
+        if stats.spec.framework.has_config:
+            raise Unknown(f'{stats.dataset.key} has its own image loader')
+        raise Unknown('no images were given (--images)')

@@ -34,12 +34,16 @@ from mmseg_guard.rules.catalog import check
 def find_shared_images(overlaps: Overlaps) -> Iterator[Finding]:
     for dataset, total, copies in overlaps.found:
         split, first, layout = splits_text([dataset]), copies[0], dataset.layout
+        lists_the_files = 'split_file' if layout.split_file else 'image_folder'
+        key = layout.keys.get(lists_the_files, dataset.key)
         advice = f'take these images and their masks out of the {split} split, or their copies out of training'
-        example = f'{first.image} {"is a copy of" if first.identical else "looks the same as"} {first.training_image}'
-        key = layout.keys.get('split_file' if layout.split_file else 'image_folder', dataset.key)
         if first.image == first.training_image:
             example = 'both splits list the same files'
             advice = f'point {key} at images that training does not use, and the masks with them'
+        elif first.identical:
+            example = f'{first.image} is a copy of {first.training_image}'
+        else:
+            example = f'{first.image} looks the same as {first.training_image}'
         yield Finding(
             'split-overlap',
             WARNING,

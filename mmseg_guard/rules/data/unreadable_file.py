@@ -26,16 +26,17 @@ file. Where only the decoder is at fault, it chooses another decoder or writes P
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 import numpy as np
 
 from mmseg_guard.common.wording import listing, values_text
-from mmseg_guard.core.edits import RELABEL, Fix, SetValue
+from mmseg_guard.core.edits import RELABEL, Fix, Remedy, SetValue
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.decode import ProblemKind
 from mmseg_guard.data.groups import MaskGroup
+from mmseg_guard.data.measure import Problem
 from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.decoded import MaskState, cast_to_bytes
@@ -46,7 +47,9 @@ from mmseg_guard.rules.shared.masks import about_masks, datasets_of
 CODE = 'unreadable-file'
 _EFFECT = 'the loader fails when it comes to this file, and does not name it'
 _AGAIN = 'copy or export the file again, or take its sample out of the dataset'
+_SAVE_AS_PNG = 'save the masks as 8-bit PNG'
 _DEEP_MODES = {'I': 'integer', 'F': 'float32', 'I;16': '16-bit', 'I;16B': '16-bit'}
+# The message and the advice for each kind of problem.
 _KINDS = {
     ProblemKind.EMPTY: ('a file is empty', _AGAIN),
     ProblemKind.TRUNCATED: ('a file is cut off or damaged', _AGAIN),
@@ -65,34 +68,44 @@ _KINDS = {
 }
 
 
+class _BadFile(NamedTuple):
+    path: str
+    problem: Problem
+    # The step that would open it.
+    role: Role
+
+
 def _is_proven(stats: DatasetStats, role: Role, kind: ProblemKind) -> bool:
+    """Whether the run's loader is sure to fail where we did."""
     dataset = stats.dataset
+    if kind == ProblemKind.UNSUPPORTED or not built_in_loader_opens(stats, role):
+        return False
     if kind == ProblemKind.OVERSIZED and stats.spec.framework.has_config:
         # cv2 has the same limit as we do. tifffile has none.
-        has_limit = dataset.path.decoder == 'cv2' or (dataset.path.decoder == 'pillow' and dataset.pillow_limit)
-        return bool(has_limit) and built_in_loader_opens(stats, role)
-    return kind != ProblemKind.UNSUPPORTED and built_in_loader_opens(stats, role)
+        return dataset.path.decoder == 'cv2' or (dataset.path.decoder == 'pillow' and bool(dataset.pillow_limit))
+    return True
 
 
 @check(DatasetStats, 'that files can be read', rank=5)
 def find_unreadable_files(stats: DatasetStats) -> Iterator[Finding]:
-    problems = [(pair.mask, problem, Role.LOAD_LABELS) for pair, problem in stats.bad_masks]
-    problems += [(pair.image, problem, Role.LOAD_IMAGE) for pair, problem in stats.bad_images if pair.image]
+    bad_files = [_BadFile(pair.mask, problem, Role.LOAD_LABELS) for pair, problem in stats.bad_masks]
+    bad_files += [_BadFile(pair.image, problem, Role.LOAD_IMAGE) for pair, problem in stats.bad_images if pair.image]
     for kind, (message, advice) in _KINDS.items():
-        found = [(path, problem, role) for path, problem, role in problems if problem.kind == kind]
-        if not found:
+        files = [file for file in bad_files if file.problem.kind == kind]
+        if not files:
             continue
-        if kind == ProblemKind.FOREIGN and all(path.lower().endswith('.json') for path, _, _ in found):
+        if kind == ProblemKind.FOREIGN and all(file.path.lower().endswith('.json') for file in files):
             advice = 'these are likely polygons, and mmseg needs masks. To draw them and write a config, run:\n'
             advice += '  mmseg-guard init DATA --out run'
-        is_proven = any(_is_proven(stats, role, kind) for role in {role for _, _, role in found})
+        roles = {file.role for file in files}
+        is_proven = any(_is_proven(stats, role, kind) for role in roles)
         yield Finding(
             CODE,
             ERROR if is_proven else WARNING,
             message,
             advice,
-            tuple(path for path, _, _ in found),
-            found=found[0][1].detail,
+            tuple(file.path for file in files),
+            found=files[0].problem.detail,
             effect=_EFFECT if is_proven else 'the file was not checked, and the loader may crash on it',
             cause=kind,
         )
@@ -115,13 +128,11 @@ def find_damaged_files(stats: DatasetStats) -> Iterator[Finding]:
 
 @check(DatasetStats, 'that files can be read', rank=6)
 def find_masks_past_pillows_limit(stats: DatasetStats) -> Iterator[Finding]:
-    dataset, (width, height) = stats.dataset, max(stats.sizes, key=lambda size: size[0] * size[1], default=(0, 0))
-    if (
-        dataset.pillow_limit
-        and dataset.path.decoder == 'pillow'
-        and not dataset.custom_code
-        and width * height > dataset.pillow_limit
-    ):
+    dataset = stats.dataset
+    if not dataset.pillow_limit or dataset.path.decoder != 'pillow' or dataset.custom_code:
+        return
+    width, height = max(stats.sizes, key=lambda size: size[0] * size[1], default=(0, 0))
+    if width * height > dataset.pillow_limit:
         yield Finding(
             CODE,
             WARNING,
@@ -138,29 +149,35 @@ def _kinds_of(groups: list[MaskGroup]) -> str:
     return listing(sorted({f'{_DEEP_MODES.get(item.mode, item.mode)} {item.format}' for item in storages}))
 
 
+def _other_decoder(pool: MaskPool, groups: list[MaskGroup]) -> Remedy:
+    """Switch to a decoder that reads every mask, if there is one. Otherwise the masks must be written again."""
+    keys = tuple(dataset.decoder_key for dataset in datasets_of(groups) if dataset.decoder_key)
+    other = 'pillow' if all(group.storage.pillow_opens for group in groups) else 'tifffile'
+    reads_all = other == 'pillow' or all(group.storage.format == 'TIFF' for group in pool.groups)
+    if not reads_all or other == pool.path.decoder:
+        return Remedy(_SAVE_AS_PNG, keys, RELABEL)
+    if not keys:
+        return Remedy(f'set imdecode_backend of LoadAnnotations to {other!r}\nor {_SAVE_AS_PNG}', fix=RELABEL)
+    fix = Fix(f'decode masks with {other}', True, tuple(SetValue(key, other) for key in keys))
+    return Remedy(f'set {listing(keys)} to {other!r}\nor {_SAVE_AS_PNG}', keys, fix)
+
+
 @check(MaskPool, 'that the decoder reads the masks', rank=5)
 def find_undecodable_masks(pool: MaskPool) -> Iterator[Finding]:
     groups = [group for group in pool.groups if group.state == MaskState.UNDECODABLE]
     if not groups:
         return
-    datasets = datasets_of(groups)
-    keys = tuple(dataset.decoder_key for dataset in datasets if dataset.decoder_key)
-    other = 'pillow' if all(group.storage.pillow_opens for group in groups) else 'tifffile'
-    advice, fix = 'save the masks as 8-bit PNG', RELABEL
-    reads_all = other == 'pillow' or all(group.storage.format == 'TIFF' for group in pool.groups)
-    if reads_all and other != pool.path.decoder:
-        advice = f'set {listing(keys) or "imdecode_backend of LoadAnnotations"} to {other!r}\nor {advice}'
-        fix = Fix(f'decode masks with {other}', True, tuple(SetValue(key, other) for key in keys)) if keys else fix
+    remedy = _other_decoder(pool, groups)
     reasons = [why for stats in pool.stats for why in stats.odd_files.errors.values()]
     finding = Finding(
         CODE,
         ERROR,
         f'the {pool.path.decoder} decoder cannot open these masks',
-        advice,
-        config_keys=keys,
+        remedy.words,
+        config_keys=remedy.keys,
         found='\n'.join([_kinds_of(groups), *reasons[:1]]),
         effect=_EFFECT,
-        fix=fix,
+        fix=remedy.fix,
         cause=pool.path.decoder,
     )
     yield about_masks(finding, pool, groups)
@@ -171,9 +188,9 @@ def find_misread_masks(pool: MaskPool) -> Iterator[Finding]:
     groups = [group for group in pool.groups if group.state == MaskState.MISREAD]
     if not groups:
         return
-    found = _kinds_of(groups)
-    examples = (stats.odd_files.changed.get(groups[0].storage) for stats in pool.stats)
-    example = next(filter(None, examples), None)
+    found, storage = _kinds_of(groups), groups[0].storage
+    examples = (stats.odd_files.changed[storage] for stats in pool.stats if storage in stats.odd_files.changed)
+    example = next(examples, None)
     if example and example.loaded and example.loaded.values:
         loaded = dict.fromkeys(cast_to_bytes(np.array(example.loaded.values)).tolist())
         found += f'; a file stores {values_text(example.values, 6)}, and loads as {listing(loaded, 6)}'
@@ -181,7 +198,7 @@ def find_misread_masks(pool: MaskPool) -> Iterator[Finding]:
         CODE,
         ERROR,
         f'the {pool.path.decoder} decoder reads wrong values from these masks',
-        'save the masks as 8-bit PNG',
+        _SAVE_AS_PNG,
         found=found,
         effect='no crash: the run trains and scores on wrong labels',
         fix=RELABEL,

@@ -33,7 +33,8 @@ _CAUSES = ['empty-dataset', 'missing-mask', 'unreadable-file']
 @check(UnusedFiles, 'files that a dataset leaves out', symptom_of=_CAUSES)
 def find_unused_files(unused: UnusedFiles) -> Iterator[Finding]:
     for dataset, images, endings, masks in unused.found:
-        layout, used = dataset.layout, f'{splits_text([dataset])} uses {count(len(dataset.pairs or ()), "image")}'
+        layout = dataset.layout
+        used = f'{splits_text([dataset])} uses {count(len(dataset.pairs or ()), "image")}'
         if images:
             yield Finding(
                 'unused-files',

@@ -8,80 +8,105 @@ from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.edits import Fix, Remedy, SetValue
 from mmseg_guard.core.images import Bands
-from mmseg_guard.core.pipeline import Role
+from mmseg_guard.core.pipeline import Role, TransformSpec
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.decoders import Decoder
-from mmseg_guard.data.image_stats import ReceivedImages, Trace
+from mmseg_guard.data.image_stats import ImageSample, ReceivedImages, Trace
 from mmseg_guard.labels.bands import accepted_numbers, pooled
 from mmseg_guard.rules.shared.remedies import settings_text
 
+# The built-in step that turns any image into 8-bit colour.
 FOR_BYTES_ONLY = 'PhotoMetricDistortion'
 
 
 def range_text(bands: Bands) -> str:
-    return f'{_short(min(bands.low)):g}..{_short(max(bands.high)):g}'
+    """The lowest and the highest value, as in "0..255"."""
+    return f'{_rounded(min(bands.low)):g}..{_rounded(max(bands.high)):g}'
 
 
 def bands_text(bands: Bands, noun: str = 'channel') -> str:
+    """As in "3 channels of uint8, with values of 0..255"."""
     return f'{count(bands.channels, noun)} of {bands.dtype}, with values of {range_text(bands)}'
 
 
-def _short(number: float) -> float:
-    return float(f'{number:.4g}') if abs(number) < 1000 else float(round(number))
+def _rounded(number: float) -> float:
+    """To four digits, or to a whole number where that has more."""
+    if abs(number) < 1000:
+        return float(f'{number:.4g}')
+    return float(round(number))
 
 
 def has_built_in_loader(trace: Trace) -> bool:
     return trace.stages[0].role == Role.LOAD_IMAGE
 
 
+def image_loaders(spec: RunSpec) -> list[TransformSpec]:
+    """The built-in step that loads the image, of each dataset that has one."""
+    loaders = (dataset.step(Role.LOAD_IMAGE) for dataset in spec.datasets)
+    return [loader for loader in loaders if loader]
+
+
+def _training_first(images: ReceivedImages) -> list[ImageSample]:
+    return sorted(images.samples, key=lambda sample: sample.dataset.split != TRAIN)
+
+
 def keep_everything(images: ReceivedImages, decoder: Decoder) -> Remedy:
     """Load every band at its full depth, and fit the normalisation and the model to that."""
-    ordered = sorted(images.samples, key=lambda sample: sample.dataset.split != TRAIN)
-    whole = next(filter(None, (sample.whole(decoder) for sample in ordered)))
+    per_dataset = (sample.whole(decoder) for sample in _training_first(images))
+    whole = next(bands for bands in per_dataset if bands)
     wanted: dict[str, object] = {'color_type': 'unchanged', 'imdecode_backend': decoder.backend}
     if whole.dtype != 'uint8':
         wanted['to_float32'] = True
-    loaders = list(filter(None, (dataset.step(Role.LOAD_IMAGE) for dataset in images.spec.datasets)))
-    edits = [
-        SetValue(f'{loader.key}.{name}', value)
-        for name, value in wanted.items()
-        for loader in loaders
-        if loader.arguments.get(name) != value
-    ]
+    edits = []
+    for name, value in wanted.items():
+        for loader in image_loaders(images.spec):
+            if loader.arguments.get(name) != value:
+                edits.append(SetValue(f'{loader.key}.{name}', value))
     edits += _normalize(images, whole, is_bgr=decoder.backend != 'tifffile')
     return _remedy(images, 'load every band at its full depth', edits, whole)
 
 
+def _values_to_normalize(sample: ImageSample) -> Bands | None:
+    first = sample.traces[0]
+    between = first.before_normalizing[1:]
+    # Where no step changes the values for good, the whole sample tells more than the few that were traced.
+    unchanged = has_built_in_loader(first) and all(stage.name in (FOR_BYTES_ONLY, 'GenerateEdge') for stage in between)
+    if unchanged and sample.measured:
+        return sample.loaded()
+    traced = [trace.unnormalized for trace in sample.traces if trace.unnormalized]
+    return pooled(traced) if traced else None
+
+
 def fit_to_images(images: ReceivedImages) -> Remedy:
     """Keep the loader, and fit the normalisation and the model to what it gives."""
-    sample = min(images.samples, key=lambda sample: sample.dataset.split != TRAIN)
-    inputs = [trace.stages[(trace.normalizers or [len(trace.stages)])[0] - 1].bands for trace in sample.traces]
-    traced = [bands for bands in inputs if bands]
-    first = sample.traces[0]
-    before = first.stages[1 : first.normalizers[0] if first.normalizers else None]
-    # Where no step changes the values for good, the whole sample tells more than the few that were traced.
-    unchanged = has_built_in_loader(first) and all(stage.name in (FOR_BYTES_ONLY, 'GenerateEdge') for stage in before)
-    bands = (sample.loaded() if unchanged else None) or (pooled(traced) if traced else None)
+    bands = _values_to_normalize(_training_first(images)[0])
     if bands is None:
         return Remedy('give mean and std one value for each channel, and in_channels the number of channels')
     return _remedy(images, 'use the measured mean and std', list(_normalize(images, bands, is_bgr=True)), bands)
 
 
 def _normalize(images: ReceivedImages, bands: Bands, is_bgr: bool) -> Iterator[SetValue]:
-    chains = filter(None, map(images.model.normalizations, images.spec.datasets))
-    for normalization in dict.fromkeys(chain[0] for chain in chains):
-        swaps = bool(normalization.swapped_by) and bands.channels == 3 and is_bgr
+    """The edits that make each dataset's first normalisation fit these values."""
+    chains = [images.model.normalizations(dataset) for dataset in images.spec.datasets]
+    for normalization in dict.fromkeys(chain[0] for chain in chains if chain):
         mean, std = accepted_numbers(bands.mean, bands.std, images.spec.framework.normalizes_each_band)
-        for name, numbers in (('mean', mean), ('std', [number or 1.0 for number in std])):
-            yield SetValue(f'{normalization.key}.{name}', [_short(number) for number in numbers][:: -1 if swaps else 1])
-        if normalization.swapped_by and not swaps:
+        std = [number or 1.0 for number in std]
+        keeps_swapping = bool(normalization.swapped_by) and bands.channels == 3 and is_bgr
+        if keeps_swapping:
+            mean, std = mean[::-1], std[::-1]
+        yield SetValue(f'{normalization.key}.mean', list(map(_rounded, mean)))
+        yield SetValue(f'{normalization.key}.std', list(map(_rounded, std)))
+        if normalization.swapped_by and not keeps_swapping:
             yield SetValue(f'{normalization.key}.{normalization.swapped_by}', False)
 
 
 def _remedy(images: ReceivedImages, summary: str, edits: list[SetValue], bands: Bands) -> Remedy:
+    """``edits``, and whatever else the model and the pipeline need to take images with these ``bands``."""
     model, by_hand = images.model, []
     takes = images.first_layer or model.channels
-    spread_over_all = bands.channels == 1 and not edits
-    if takes and takes != bands.channels and not model.custom_code and not spread_over_all:
+    # A normalisation that is left as it is copies a single band into each of its channels.
+    is_copied_to_all = bands.channels == 1 and not edits
+    if takes and takes != bands.channels and not model.custom_code and not is_copied_to_all:
         if model.channels is not None and model.channels != bands.channels:
             edits = [*edits, SetValue(model.channels_key, bands.channels)]
         else:

@@ -7,7 +7,7 @@ from typing import Callable, Iterable, Iterator, Sequence
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import id_range, listing
-from mmseg_guard.core.dataset import DatasetSpec
+from mmseg_guard.core.dataset import TEST, VAL, DatasetSpec
 from mmseg_guard.core.edits import RELABEL
 from mmseg_guard.core.findings import Example, Finding
 from mmseg_guard.core.model import Contract
@@ -16,23 +16,35 @@ from mmseg_guard.data.run_stats import MaskPool
 from mmseg_guard.rules.shared.refusals import refusal_finding
 
 CRASH = 'a crash in the loss (on a GPU: an illegal memory access or a device-side assert), or silently wrong training'
-_EXAMPLES = 3
+# How many masks the HTML report draws for one finding.
+EXAMPLES_DRAWN = 3
 
 
 def expected_text(contract: Contract) -> str:
+    """The legal labels, each with the setting that makes it so."""
     counted = contract.num_classes_key
     if counted.endswith(('num_classes', 'num-classes')):
         counted += f'={contract.num_classes}'
     classes = f'{id_range(contract.num_classes)} ({counted})'
-    return classes if contract.ignore_index is None else f'{classes} or {contract.ignore_index} ({contract.ignore_key})'
+    if contract.ignore_index is None:
+        return classes
+    return f'{classes} or {contract.ignore_index} ({contract.ignore_key})'
 
 
 def class_text(contract: Contract, label: int) -> str:
-    return f'class {label} "{contract.class_names[label]}"' if label < len(contract.class_names) else f'class {label}'
+    """The class by its id, and by its name if it has one."""
+    if label < len(contract.class_names):
+        return f'class {label} "{contract.class_names[label]}"'
+    return f'class {label}'
 
 
 def datasets_of(groups: Iterable[MaskGroup]) -> list[DatasetSpec]:
     return list(dict.fromkeys(group.dataset for group in groups))
+
+
+def are_only_scored(groups: Iterable[MaskGroup]) -> bool:
+    """Whether these masks reach the metric alone, and no loss."""
+    return all(group.dataset.split in (VAL, TEST) for group in groups)
 
 
 def origin_text(groups: Sequence[MaskGroup], labels: Iterable[int]) -> str:
@@ -41,23 +53,20 @@ def origin_text(groups: Sequence[MaskGroup], labels: Iterable[int]) -> str:
     if makers:
         return f'seen after {makers[0]}, in the real pipeline'
     wanted = set(labels)
-    changed = {
-        value: label
-        for group in groups
-        for value, label in group.label_of.items()
-        if label in wanted and value != label
-    }
+    changed = {}
+    for group in groups:
+        for value, label in group.label_of.items():
+            if label in wanted and value != label:
+                changed[value] = label
     if not changed:
-        return (
-            'already in the stored files'
-            if len({pair for group in groups for pair in group.pairs[:2]}) > 1
-            else 'the stored file'
-        )
+        first_files = {pair for group in groups for pair in group.pairs[:2]}
+        return 'already in the stored files' if len(first_files) > 1 else 'the stored file'
     path, storage = groups[0].dataset.path, groups[0].storage
-    makers = [f'the {path.decoder} decoder, which scales {storage.bits}-bit grey'] if storage.bits < 8 else []
+    steps = [op.name for op in path.ops]
+    if storage.bits < 8:
+        steps.insert(0, f'the {path.decoder} decoder, which scales {storage.bits}-bit grey')
     value, label = next(iter(changed.items()))
-    steps = listing(makers + [op.name for op in path.ops]) or 'the cast to 8 bits'
-    return f'the stored files, through {steps}: {value} becomes {label}'
+    return f'the stored files, through {listing(steps) or "the cast to 8 bits"}: {value} becomes {label}'
 
 
 def about_masks(
@@ -71,19 +80,27 @@ def about_masks(
     files: dict[str, None] = {}
     examples: dict[str, Example] = {}
     for group in groups:
-        values = tuple(offending(group)) if offending else ()
-        holders = group.holding(values) if offending else group.pairs
-        files.update(dict.fromkeys(pair.mask for pair in (group.pairs if all_files else holders)))
-        for pair in holders[: 0 if group.made_by else _EXAMPLES - len(examples)]:
-            examples[pair.mask] = Example(pair.mask, pair.image, values, group.label_of)
+        values: tuple[Value, ...] = ()
+        holders = group.pairs
+        if offending:
+            values = tuple(offending(group))
+            holders = group.holding(values)
+        named = group.pairs if all_files else holders
+        files.update(dict.fromkeys(pair.mask for pair in named))
+        # Labels that a step has made are not in the file, so a picture of the file would not show them.
+        if not group.made_by:
+            for pair in holders[: EXAMPLES_DRAWN - len(examples)]:
+                examples[pair.mask] = Example(pair.mask, pair.image, values, group.label_of)
     return dataclasses.replace(finding, files=tuple(files), files_checked=pool.total, examples=tuple(examples.values()))
 
 
 def refusals(pool: MaskPool, code: str) -> Iterator[Finding]:
     """What one of our own transforms will refuse at run time, said beforehand."""
     for group in pool.groups:
-        finding = refusal_finding(group.refusal) if group.refusal else None
-        if finding and finding.code == code:
+        if group.refusal is None:
+            continue
+        finding = refusal_finding(group.refusal)
+        if finding.code == code:
             yield about_masks(dataclasses.replace(finding, fix=RELABEL), pool, [group])
 
 

@@ -121,6 +121,5 @@ def fillers(stats: DatasetStats) -> dict[str, str]:
 
 def training_filler(run: MeasuredRun) -> str:
     """In words, one step that is sure to write its fill value into a training sample. Empty if there is none."""
-    training = [stats for stats in run.stats if stats.dataset.split == TRAIN]
-    texts = [text for stats in training for text in fillers(stats).values()]
+    texts = [text for stats in run.stats_of(TRAIN) for text in fillers(stats).values()]
     return texts[0] if texts else ''

@@ -8,6 +8,7 @@ from mmseg_guard.labels.ops import MaskProblem, RefusalKind
 
 
 def refusal_finding(refusal: MaskProblem) -> Finding:
+    """For a mask that BinarizeMask or RemapLabels will not convert."""
     if refusal.kind is RefusalKind.COLORS_MERGED:
         code, message = 'color-mask', 'BinarizeMask was given a mask in colours, and would merge its classes'
         found = f'colours {values_text(refusal.values, 6)}'
@@ -25,12 +26,14 @@ def refusal_finding(refusal: MaskProblem) -> Finding:
 
 
 def binarizing_reduced_labels() -> Finding:
+    """For BinarizeMask on a sample that was loaded with reduce_zero_label=True."""
     message = 'reduce_zero_label=True turns the background into 255 before BinarizeMask sees it'
     advice = 'set reduce_zero_label=False on every dataset and on LoadAnnotations'
     return Finding('reduce-zero-label-mismatch', ERROR, message, advice)
 
 
 def safe_pad_with_other_fill(fill: object, ignore_index: int) -> Finding:
+    """For a SafePad that is given a seg_pad_val of its own."""
     return Finding(
         'pad-value-mismatch',
         ERROR,
