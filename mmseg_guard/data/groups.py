@@ -10,7 +10,7 @@ from mmseg_guard.common.values import Value
 from mmseg_guard.core.dataset import DatasetSpec, Pair
 from mmseg_guard.core.stored import MaskFacts, Storage
 from mmseg_guard.data.measure import MAX_VALUES
-from mmseg_guard.labels.mapping import Stored, stored_keys
+from mmseg_guard.labels.mapping import Majority, Stored, majority_of, stored_keys
 from mmseg_guard.labels.ops import MaskProblem
 from mmseg_guard.labels.predict import PredictedLabels
 
@@ -40,6 +40,8 @@ class MaskGroup:
         self.wrapped: dict[Value, int] = {}
         self.runs = 0
         self.pairs: list[Pair] = []
+        # The files by the value that covers most of each. None where no value does.
+        self.majorities: dict[Majority | None, list[Pair]] = {}
         # The files with 255 in a corner.
         self.void_corners = 0
         # For palette files: the files that hold each set of indexes and colours.
@@ -68,6 +70,7 @@ class MaskGroup:
         self.wrapped.update(item for item in predicted.wrapped if item[0] in self._bit_of)
         self.runs += facts.runs
         self.pairs.append(pair)
+        self.majorities.setdefault(majority_of(facts), []).append(pair)
         self._holdings.append(holding)
         self.void_corners += facts.void_corner
         if facts.colors:
