@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 from mmseg_guard.core.config_tree import ConfigTree
@@ -23,8 +22,7 @@ def explain_failure(failure: Failure, config: Any = None, report: Report | None 
         config: A loaded config, or its settings as a dict.
         report: Where to note an entry of the table that crashes.
     """
-    rules()
-    importlib.import_module('mmseg_guard.rules.known_failures')
+    _fill_the_table()
     tree = ConfigTree.of(config)
     run = FailedRun(failure, tree, framework_that_ran(failure.frames, tree.settings))
     for entry in entries():
@@ -36,3 +34,10 @@ def explain_failure(failure: Failure, config: Any = None, report: Report | None 
             # The user's own error must still be told.
             (report or Report()).note_crash(f'whether the error is {entry.code}', error)
     return unexplained(run)
+
+
+def _fill_the_table() -> None:
+    """An entry joins the table when its module is imported. That waits for the first failure."""
+    import mmseg_guard.rules.known_failures  # noqa: F401
+
+    rules()

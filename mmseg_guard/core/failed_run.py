@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterator
+from typing import Any, Iterator, Mapping
 
 from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.dataset import Split
@@ -45,21 +45,32 @@ class FailedRun:
     @property
     def split(self) -> Split:
         """The split that was in use. Training, where nothing shows another."""
-        named = (split for split in _SPLITS if f'{self.failure.key}.'.startswith(f'{self.dataset(split)}.'))
-        return {Stage.VAL: Split.VAL, Stage.TEST: Split.TEST}.get(self.failure.stage) or next(named, Split.TRAIN)
+        if self.failure.stage is Stage.VAL:
+            return Split.VAL
+        if self.failure.stage is Stage.TEST:
+            return Split.TEST
+        for split in _SPLITS:
+            if f'{self.failure.key}.'.startswith(f'{self.dataset(split)}.'):
+                return split
+        return Split.TRAIN
 
     @property
     def like_splits(self) -> list[Split]:
         """The split in use. With validation comes the test split, or the reverse, if both have the same steps."""
         if not (self.evaluating and self.config):
             return [self.split]
-        own = [step.arguments for step in self.steps()]
-        return [split for split in _SPLITS[1:] if [step.arguments for step in self.steps(split)] == own]
+        in_use = self._step_arguments(self.split)
+        return [split for split in (Split.VAL, Split.TEST) if self._step_arguments(split) == in_use]
+
+    def _step_arguments(self, split: Split) -> list[Mapping[str, Any]]:
+        return [step.arguments for step in self.steps(split)]
 
     def dataset(self, split: Split | None = None) -> str:
+        """The key of a split's dataset. Here and below, the default is the split in use."""
         return self.framework.dataset_key(split or self.split)
 
     def loader(self, split: Split | None = None) -> str:
+        """The key of a split's loader."""
         return self.names.loader.format(split=split or self.split)
 
     def datasets(self, *splits: Split) -> list[ConfigPart]:
@@ -71,6 +82,15 @@ class FailedRun:
         """The keys of a split's pipelines, inner ones first."""
         keys = [f'{part.key}.pipeline' for part in self.datasets(split or self.split)]
         return sorted(keys, key=lambda key: -key.count('.')) or [f'{self.dataset(split)}.pipeline']
+
+    def like_pipelines(self) -> list[str]:
+        """The keys of the pipelines of ``like_splits``."""
+        return [key for split in self.like_splits for key in self.pipelines(split)]
+
+    def is_of_a_wrapper(self, pipeline: str) -> bool:
+        """Whether the pipeline with this key belongs to a dataset that holds another."""
+        dataset = pipeline.rpartition('.')[0]
+        return bool(self.config.get(f'{dataset}.dataset'))
 
     def steps(self, split: Split | None = None) -> list[ConfigPart]:
         """A split's transforms in order, with those inside other transforms."""
@@ -87,31 +107,56 @@ class FailedRun:
 
     @property
     def preprocessor(self) -> str:
-        """The key of the data preprocessor. Empty for an mmseg that has none."""
+        """The key of the data preprocessor, or the usual place for one. Empty for an mmseg that has none."""
+        if not self.framework.has_preprocessor:
+            return ''
         keys = self.names.preprocessor
-        return next((key for key in (*keys, *keys[:1]) if self.config.get(key)), keys[0] if keys else '')
+        return next((key for key in keys if self.config.get(key)), keys[0])
 
     @property
     def batch_size_key(self) -> str:
-        own = f'{self.loader()}.{self.names.batch_size_argument}'
-        return own if self.evaluating or self.config.get(own) else self.names.batch_size
+        """The setting that gives the loader in use its batch size."""
+        of_loader = f'{self.loader()}.{self.names.batch_size_argument}'
+        if self.evaluating or self.config.get(of_loader):
+            return of_loader
+        return self.names.batch_size
 
     @property
     def key(self) -> str:
         """The config key of the object that raised, as exactly as it is known."""
-        failure = self.failure
-        running = [key for frame in failure.frames for key, mark in _MODEL_PARTS if frame.matches(mark)]
-        known = failure.key if failure.key.count('.') or not running else running[-1]
-        owners = [frame.owner for frame in reversed(failure.frames)]
-        step = next((step for owner in owners for step in self.steps() if step.name == owner), None)
-        part = self._built(known) or step or self.config.part(known)
-        if part and (part.key != 'model' or known == 'model'):
+        place = self._place_that_raised()
+        part = self._part_being_built(place) or self._step_that_raised() or self.config.part(place)
+        # The whole model says less than the name of one of its parts, even of one that the config lacks.
+        if part and (part.key != 'model' or place == 'model'):
             return part.key
-        if not known and self.passes(r' __getitem__ |/collate\.py '):
+        if not place and self.passes(r' __getitem__ |/collate\.py '):
             return self.dataset()
-        return '.'.join(known.split('.')[:2]) if known.startswith('model.') else known
+        if place.startswith('model.'):
+            return f'model.{place.split(".")[1]}'
+        return place
 
-    def _built(self, near: str) -> ConfigPart | None:
+    def _place_that_raised(self) -> str:
+        """The failure's own key if that is below the top level, or else the part of the model that was running."""
+        if '.' in self.failure.key:
+            return self.failure.key
+        for frame in reversed(self.failure.frames):
+            for key, mark in reversed(_MODEL_PARTS):
+                if frame.matches(mark):
+                    return key
+        return self.failure.key
+
+    def _step_that_raised(self) -> ConfigPart | None:
+        steps = self.steps()
+        for frame in reversed(self.failure.frames):
+            for step in steps:
+                if step.name == frame.owner:
+                    return step
+        return None
+
+    def _part_being_built(self, near: str) -> ConfigPart | None:
         building = self.failure.building
-        named = [part for part in self.parts() if building and part.name == building.type_name.rpartition('.')[2]]
-        return next((part for part in named if part.key.startswith(near)), named[0] if named else None)
+        if building is None:
+            return None
+        named = [part for part in self.parts() if part.name == building.class_name]
+        candidates = [part for part in named if part.key.startswith(near)] or named
+        return candidates[0] if candidates else None

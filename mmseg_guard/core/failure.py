@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Sequence, Tuple
 
 Shape = Tuple[int, ...]
+# Enough to tell the package, without the user's home folder.
+_PATH_PARTS_SHOWN = 3
 
 
 class Stage(enum.Enum):
@@ -25,6 +27,8 @@ class Stage(enum.Enum):
 
 @dataclass(frozen=True)
 class Frame:
+    """One call of a traceback."""
+
     # With forward slashes, on Windows too.
     path: str
     line: str
@@ -34,8 +38,13 @@ class Frame:
     owner: str = ''
 
     def __str__(self) -> str:
-        place = '/'.join(self.path.split('/')[-3:]) + (f':{self.line}' if self.line else '')
-        return f'{place} in {self.function}' + (f': {self.code}' if self.code else '')
+        text = '/'.join(self.path.split('/')[-_PATH_PARTS_SHOWN:])
+        if self.line:
+            text += f':{self.line}'
+        text += f' in {self.function}'
+        if self.code:
+            text += f': {self.code}'
+        return text
 
     def matches(self, pattern: str) -> bool:
         """Whether the pattern is found in "PATH FUNCTION CODE"."""
@@ -52,9 +61,16 @@ class Building:
     # If the registry has no such class: the names that it has.
     registered: tuple[str, ...] = ()
 
+    @property
+    def class_name(self) -> str:
+        """Without its scope."""
+        return self.type_name.rpartition('.')[2]
+
 
 @dataclass(frozen=True)
 class Failure:
+    """An exception, with where the run was and what it held."""
+
     stage: Stage
     # The class name, such as 'KeyError', and the text that follows it in a traceback.
     error_type: str
@@ -75,7 +91,9 @@ class Failure:
     @property
     def error(self) -> str:
         """The last line of the traceback."""
-        return ': '.join(filter(None, (self.error_type, self.text)))
+        if self.error_type and self.text:
+            return f'{self.error_type}: {self.text}'
+        return self.error_type or self.text
 
 
 # The first match wins: validation runs inside the training loop, and so does the building of its dataset.
@@ -93,4 +111,7 @@ _STAGE_MARKS = (
 
 def stage_of(frames: Sequence[Frame]) -> Stage:
     """What a run with these frames was doing."""
-    return next((stage for stage, mark in _STAGE_MARKS if any(frame.matches(mark) for frame in frames)), Stage.UNKNOWN)
+    for stage, mark in _STAGE_MARKS:
+        if any(frame.matches(mark) for frame in frames):
+            return stage
+    return Stage.UNKNOWN

@@ -17,7 +17,9 @@ from mmseg_guard.core.failure import Failure, Shape, Stage
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.rules.shared.remedies import all_of
 
+# Two lines of a terminal. The whole text is in the traceback.
 _ERROR_LENGTH = 240
+_SIZES_SHOWN = 4
 # mmengine ends some errors with two sentences that hold nothing of the run.
 _BOILERPLATE = re.compile(r"""\. Please check whether the value of .*?(?=['"]?$)""")
 _LATE = {
@@ -28,6 +30,8 @@ _LATE = {
 
 @dataclass(frozen=True)
 class Cause:
+    """What an entry of the table says about a failure."""
+
     message: str
     # The remedy. `fix` can carry it out if every change has an edit.
     changes: Sequence[Remedy] = ()
@@ -49,6 +53,8 @@ Explainer = Callable[[FailedRun, Match[str]], Optional[Cause]]
 
 @dataclass(frozen=True)
 class KnownFailure:
+    """One entry of the table. ``explains`` describes the fields."""
+
     code: str
     text: str
     inside: str
@@ -58,10 +64,16 @@ class KnownFailure:
     explain: Explainer
 
     def cause(self, run: FailedRun) -> Cause | None:
+        """None if this entry does not fit the run."""
         match = re.search(self.text, run.failure.error)
-        placed = run.passes(self.inside) if self.inside and (self.needs_frames or run.failure.frames) else True
-        cause = self.explain(run, match) if match and placed else None
+        if not match or not self._is_in_place(run):
+            return None
+        cause = self.explain(run, match)
         return replace(cause, in_sample=self.in_sample) if cause else None
+
+    def _is_in_place(self, run: FailedRun) -> bool:
+        text_is_enough = not self.needs_frames and not run.failure.frames
+        return not self.inside or text_is_enough or run.passes(self.inside)
 
 
 _entries: list[KnownFailure] = []
@@ -82,8 +94,8 @@ def explains(
     """
 
     def add(explain: Explainer) -> Explainer:
-        own_code = explain.__module__.rpartition('.')[2].replace('_', '-')
-        _entries.append(KnownFailure(code or own_code, text, inside, needs_frames, rank, in_sample, explain))
+        module_code = explain.__module__.rpartition('.')[2].replace('_', '-')
+        _entries.append(KnownFailure(code or module_code, text, inside, needs_frames, rank, in_sample, explain))
         return explain
 
     return add
@@ -99,12 +111,15 @@ def failure_finding(code: str, name: str, run: FailedRun, cause: Cause) -> Findi
     failure = run.failure
     remedy = all_of(cause.changes, 'follow the first advice', cause.safe)
     keys = [*cause.keys, *remedy.keys] or [run.key]
+    files = tuple(cause.files)
+    if not files and cause.in_sample:
+        files = failure.files
     return Finding(
         code,
         ERROR,
         cause.message,
         '\n'.join(filter(None, [remedy.words, cause.advice])),
-        files=tuple(cause.files) or (failure.files if cause.in_sample else ()),
+        files=files,
         config_keys=tuple(dict.fromkeys(filter(None, keys))),
         found=_error_text(failure),
         place=_place(failure, cause.in_sample),
@@ -116,6 +131,7 @@ def failure_finding(code: str, name: str, run: FailedRun, cause: Cause) -> Findi
 
 
 def size_text(shape: Shape) -> str:
+    """Such as "512x1024"."""
     return 'x'.join(map(str, shape))
 
 
@@ -126,14 +142,20 @@ def _error_text(failure: Failure) -> str:
 
 def _place(failure: Failure, with_sizes: bool) -> str:
     """The stage, what was tried, and the sizes."""
-    words = [] if failure.stage is Stage.UNKNOWN else [failure.stage.value]
+    words = []
+    if failure.stage is not Stage.UNKNOWN:
+        words.append(failure.stage.value)
     if failure.case:
         words.append(f'tried: {failure.case}')
-    sizes = [
-        f'{kind} of {listing(map(size_text, dict.fromkeys(shapes)), 4)}'
-        for kind, shapes in (('images', failure.image_shapes), ('labels', failure.label_shapes))
-        if shapes
-    ]
+    sizes = []
+    if failure.image_shapes:
+        sizes.append(f'images of {_sizes_text(failure.image_shapes)}')
+    if failure.label_shapes:
+        sizes.append(f'labels of {_sizes_text(failure.label_shapes)}')
     if sizes and with_sizes:
         words.append(f'{", ".join(sizes)} (height x width)')
     return '; '.join(words)
+
+
+def _sizes_text(shapes: Sequence[Shape]) -> str:
+    return listing(map(size_text, dict.fromkeys(shapes)), _SIZES_SHOWN)

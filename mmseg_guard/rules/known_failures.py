@@ -15,19 +15,25 @@ from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.failures.head_input_mismatch import CHANNELS_DIFFER
 from mmseg_guard.rules.failures.validation_labels_resized import SHAPES_DIFFER
-from mmseg_guard.rules.shared.batch_sizes import training_sizes
+from mmseg_guard.rules.shared.batch_sizes import USUAL_DIVISOR, training_size
 from mmseg_guard.rules.shared.remedies import remove_steps, set_value
 
 _CHECK = 'to find every such file and the reason:\n  mmseg-guard check CONFIG'
 _NO_FILE = r"No such file or directory: ['\"](.+?)['\"]"
 _LISTS_FILES = ' (?:load_data_list|load_annotations) '
+# Ordinary images have up to four channels. A layer deep in the backbone has more on both sides of a mismatch.
+_MOST_IMAGE_CHANNELS = 4
 
 
 def _dataset_keys(run: FailedRun, argument: str, path: str = '') -> list[str]:
-    """This argument in the datasets of the split, or in the datasets where it is a part of ``path``."""
+    """This argument in the datasets where it is a part of ``path``, or else in the first dataset of the split."""
     keys = [f'{part.key}.{argument}' for part in run.datasets()]
-    named = [key for key in keys if isinstance(run.config.get(key), str) and run.config.get(key) in path]
-    return named or [f'{part.key}.{argument}' for part in run.datasets(run.split)][:1]
+    in_path = [key for key in keys if _is_part_of(path, run.config.get(key))]
+    return in_path or [f'{part.key}.{argument}' for part in run.datasets(run.split)[:1]]
+
+
+def _is_part_of(path: str, setting: object) -> bool:
+    return isinstance(setting, str) and setting in path
 
 
 @explains('only one of size and size_divisor should be valid', code='pad-size-missing')
@@ -36,8 +42,10 @@ def no_pad_size(run: FailedRun, match: Match[str]) -> Cause:
     message = 'the data preprocessor needs exactly one of size and size_divisor'
     if run.config.get(f'{key}.size'):
         return Cause(message, [set_value(f'{key}.size_divisor', None)], safe=True)
-    crop = None if run.evaluating else next(iter(training_sizes(run).values()), None)
-    return Cause(message, [set_value(f'{key}.size', crop) if crop else set_value(f'{key}.size_divisor', 32)], safe=True)
+    crop = None if run.evaluating else training_size(run)
+    if crop:
+        return Cause(message, [set_value(f'{key}.size', crop)], safe=True)
+    return Cause(message, [set_value(f'{key}.size_divisor', USUAL_DIVISOR)], safe=True)
 
 
 @explains('need at least one array to concatenate', ' _serialize_data ', needs_frames=False, code='empty-dataset')
@@ -79,28 +87,26 @@ def no_image_folder(run: FailedRun, match: Match[str]) -> Cause:
 )
 def no_such_picture(run: FailedRun, match: Match[str]) -> Cause:
     path = match[1].replace('\\', '/')
-    folders = [run.config.get(f'{part.key}.{run.names.mask_folder}') for part in run.datasets()]
-    in_masks = any(isinstance(folder, str) and folder in path for folder in folders)
-    is_mask = (
-        in_masks
-        or run.passes(' _load_seg_map | get_gt_seg_map')
-        or not (run.config or run.passes(r'/mmcv/transforms/'))
-    )
-    keys = _dataset_keys(run, run.names.mask_folder if is_mask else run.names.image_folder, path)
-    twice = re.search(r'(\.\w+)\1$', path)
-    if twice and is_mask:
-        reason = (
-            f"mmseg replaces the image's suffix wherever it is in the name, so x.jpg.jpg needs the mask x{twice[0]}"
-        )
-        return Cause(
-            'a mask is missing',
-            advice=f'rename the files, so that the suffix is in each name once\n{_CHECK}',
-            keys=keys,
-            reason=reason,
-            files=[path],
-        )
     advice = f'add the file, or correct the folder and the suffix in the config\n{_CHECK}'
-    return Cause(f'{"a mask" if is_mask else "an image"} is missing', advice=advice, keys=keys, files=[path])
+    if not _is_a_mask(run, path):
+        keys = _dataset_keys(run, run.names.image_folder, path)
+        return Cause('an image is missing', advice=advice, keys=keys, files=[path])
+    keys = _dataset_keys(run, run.names.mask_folder, path)
+    reason = ''
+    twice = re.search(r'(\.\w+)\1$', path)
+    if twice:
+        advice = f'rename the files, so that the suffix is in each name once\n{_CHECK}'
+        reason = "mmseg replaces the image's suffix wherever it is in the name"
+        reason += f', so x.jpg.jpg needs the mask x{twice[0]}'
+    return Cause('a mask is missing', advice=advice, keys=keys, reason=reason, files=[path])
+
+
+def _is_a_mask(run: FailedRun, path: str) -> bool:
+    folders = [run.config.get(f'{part.key}.{run.names.mask_folder}') for part in run.datasets()]
+    if any(_is_part_of(path, folder) for folder in folders) or run.passes(' _load_seg_map | get_gt_seg_map'):
+        return True
+    # mmseg finds the images by listing them. So with nothing else to go by, a missing file is a mask.
+    return not run.config and not run.passes(r'/mmcv/transforms/')
 
 
 @explains(r'failed to load image: (\S+)', code='unreadable-file', in_sample=True)
@@ -156,6 +162,7 @@ def other_out_channels(run: FailedRun, match: Match[str]) -> Cause:
 
 
 def _weighted(run: FailedRun) -> list[str]:
+    """The keys of the losses that have class weights."""
     return [part.key for part in run.config.parts('model') if part.arguments.get('class_weight') is not None]
 
 
@@ -172,11 +179,14 @@ def too_few_weights(run: FailedRun, match: Match[str]) -> Cause:
     code='class-weight-length',
 )
 def weights_lie_along_the_width(run: FailedRun, match: Match[str]) -> Cause | None:
-    keys = [f'{key}.class_weight' for key in _weighted(run) if run.config.get(f'{key}.use_sigmoid')]
-    flat = [key for key in keys if all(isinstance(weight, (int, float)) for weight in run.config.get(key))]
-    changes = [set_value(key, [[[weight]] for weight in run.config.get(key)]) for key in flat]
-    message = 'with use_sigmoid=True, a plain list of weights is laid along the width of the image'
-    return Cause(message, changes) if changes else None
+    changes = []
+    for loss in _weighted(run):
+        weights = run.config.get(f'{loss}.class_weight')
+        if run.config.get(f'{loss}.use_sigmoid') and all(isinstance(weight, (int, float)) for weight in weights):
+            changes.append(set_value(f'{loss}.class_weight', [[[weight]] for weight in weights]))
+    if not changes:
+        return None
+    return Cause('with use_sigmoid=True, a plain list of weights is laid along the width of the image', changes)
 
 
 @explains('index 255 is out of bounds for dimension 0', r'class_weight\[', code='class-weight-with-ignore')
@@ -200,9 +210,10 @@ def two_reduce_flags(run: FailedRun, match: Match[str]) -> Cause:
     CHANNELS_DIFFER, r'self\.backbone\(|/backbones/', needs_frames=False, rank=55, code='image-channels', in_sample=True
 )
 def backbone_wants_other_channels(run: FailedRun, match: Match[str]) -> Cause | None:
-    expected, got, key = int(match[1]), int(match[2]), 'model.backbone.in_channels'
-    # A layer deep in the backbone has many channels.
-    if expected != run.config.get(key, 3 if run.config else expected) or min(expected, got) > 4:
+    expected, got = int(match[1]), int(match[2])
+    key = 'model.backbone.in_channels'
+    fits_the_config = not run.config or expected == run.config.get(key, 3)
+    if not fits_the_config or min(expected, got) > _MOST_IMAGE_CHANNELS:
         return None
     advice = f'if the files have {count(expected, "channel")}, {_keep_bands(expected)}\nif not, set {key} to {got}'
     return Cause(
@@ -230,14 +241,12 @@ def _keep_bands(channels: int) -> str:
 )
 def mean_has_another_length(run: FailedRun, match: Match[str]) -> Cause:
     step = run.step('Normalize')
-    key = f'{step.key if step else run.preprocessor or "Normalize"}.mean'
+    holder = step.key if step else run.preprocessor
+    key = f'{holder or "Normalize"}.mean'
     advice = f'give {key} and std one value for each channel; by default an image is loaded with 3'
-    advice += f'\nif the files have more, {_keep_bands(4)}'
-    return Cause(
-        'mean and std do not have one value per channel of the image',
-        advice=advice,
-        keys=[key] if step or run.preprocessor else (),
-    )
+    advice += f'\nif the files have more, {_keep_bands(_MOST_IMAGE_CHANNELS)}'
+    message = 'mean and std do not have one value per channel of the image'
+    return Cause(message, advice=advice, keys=[key] if holder else ())
 
 
 @explains('`(?:mean|std)` should have 1 or 3 values', code='image-channels', in_sample=True)

@@ -1,4 +1,4 @@
-"""The table of failures, on the logs that stock mmseg wrote."""
+"""The table of failures, on the logs that mmseg itself wrote."""
 
 import dataclasses
 import random

@@ -32,21 +32,19 @@ _REASON = 'BatchNorm after global pooling needs at least two images'
 @explains('Expected more than 1 value per channel when training')
 def one_value_per_channel(run: FailedRun, match: Match[str]) -> Cause:
     if run.passes(' (?:inference_segmentor|inference_model) '):
-        return Cause(
-            'the model predicts while it is in training mode', advice='call model.eval() first', reason=_REASON
-        )
-    larger, drop_last = set_value(run.batch_size_key, 2), set_value(f'{run.loader()}.drop_last', True)
-    size = run.config.get(run.batch_size_key, 1 if run.config else None)
-    if size is None:
-        advice = (
-            f'{larger.words} or more\nif it is so already, the last batch of an epoch has one image: {drop_last.words}'
-        )
-        return Cause('a training batch has only one image', (), advice, [larger.keys[0]], _REASON)
-    if size > 1:
+        message = 'the model predicts while it is in training mode'
+        return Cause(message, advice='call model.eval() first', reason=_REASON)
+    message = 'a training batch has only one image'
+    drop_last_key = f'{run.loader()}.drop_last'
+    larger = set_value(run.batch_size_key, 2)
+    drop_last = set_value(drop_last_key, True)
+    if not run.config:
+        advice = f'{larger.words} or more'
+        advice += f'\nif it is so already, the last batch of an epoch has one image: {drop_last.words}'
+        return Cause(message, advice=advice, keys=[run.batch_size_key], reason=_REASON)
+    if run.config.get(run.batch_size_key, 1) > 1:
         return Cause('the last batch of an epoch has only one image', [drop_last], reason=_REASON, safe=True)
-    endless = run.config.get(f'{run.loader()}.sampler.type') == 'InfiniteSampler'
-    dropped = endless or run.config.get(drop_last.keys[0], run.framework.drops_last_batch)
-    advice = 'if two images do not fit in memory, use a smaller crop'
-    return Cause(
-        'a training batch has only one image', [larger] if dropped else [larger, drop_last], advice, reason=_REASON
-    )
+    is_endless = run.config.get(f'{run.loader()}.sampler.type') == 'InfiniteSampler'
+    batches_are_full = is_endless or run.config.get(drop_last_key, run.framework.drops_last_batch)
+    changes = [larger] if batches_are_full else [larger, drop_last]
+    return Cause(message, changes, 'if two images do not fit in memory, use a smaller crop', reason=_REASON)

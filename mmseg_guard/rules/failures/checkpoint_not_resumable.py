@@ -27,16 +27,16 @@ _RESUMING = r'runner\.py resume '
 
 
 def _start_anew(run: FailedRun, message: str) -> Cause:
-    checkpoint, changes = run.config.get('resume_from'), []
-    if checkpoint:
-        changes = [set_value('resume_from', None), set_value('load_from', checkpoint)]
+    resume_from = run.config.get('resume_from')
+    if resume_from:
+        changes = [set_value('resume_from', None), set_value('load_from', resume_from)]
     elif run.config.get('resume'):
         changes = [set_value('resume', False)]
+    else:
+        changes = [config_change('load_from', 'give the checkpoint as load_from')]
     advice = 'this takes only the weights; leave out --resume and --resume-from too'
-    files = [path for path in (checkpoint or run.config.get('load_from'),) if isinstance(path, str)]
-    return Cause(
-        message, changes or [config_change('load_from', 'give the checkpoint as load_from')], advice, files=files
-    )
+    checkpoint = resume_from or run.config.get('load_from')
+    return Cause(message, changes, advice, files=[checkpoint] if isinstance(checkpoint, str) else ())
 
 
 @explains("^KeyError: '(meta|epoch|iter|message_hub|optimizer|param_schedulers)'", _RESUMING)

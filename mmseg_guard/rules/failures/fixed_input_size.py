@@ -20,14 +20,15 @@ from typing import Match
 
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains, size_text
-from mmseg_guard.rules.shared.batch_sizes import add_crops, pair, training_sizes
+from mmseg_guard.rules.shared.batch_sizes import add_crops, pair, training_sizes, window_stride
 from mmseg_guard.rules.shared.remedies import set_value
 
 
 @explains(r'must match the size of tensor|is invalid for input of size', r'pos_embed|position_bias', in_sample=True)
 @explains(r"Input (?:image )?(?:size|height|width) \(.{1,20}\) doesn't match model", in_sample=True)
 def patches_do_not_fit(run: FailedRun, match: Match[str]) -> Cause:
-    message, key = 'the backbone takes one image size only, and got another', 'model.backbone.img_size'
+    message = 'the backbone takes one image size only, and got another'
+    key = 'model.backbone.img_size'
     if not run.config.get(key):
         return Cause(
             message, advice=f'crop to {key} in training, and validate with a sliding window of that size', keys=[key]
@@ -37,7 +38,7 @@ def patches_do_not_fit(run: FailedRun, match: Match[str]) -> Cause:
     if not run.evaluating:
         changes = [set_value(name, size) for name, given in training_sizes(run).items() if given != size]
         return Cause(message, changes or add_crops(run, size), f'or set {key} to the size of your crops', reason=reason)
-    window = {'mode': 'slide', 'crop_size': size, 'stride': tuple(side * 2 // 3 for side in size)}
+    window = {'mode': 'slide', 'crop_size': size, 'stride': window_stride(size)}
     changes = [set_value('model.test_cfg', window)]
     if run.preprocessor:
         return Cause(message, [*changes, set_value(f'{run.preprocessor}.test_cfg', {'size': size})], reason=reason)

@@ -44,9 +44,11 @@ def channels_differ(run: FailedRun, match: Match[str]) -> Cause | None:
 
 def _changes(part: ConfigPart, expected: int, got: int) -> Iterator[Remedy]:
     for name, value in part.arguments.items():
-        if name.endswith('in_channels') and value == expected:
+        if not name.endswith('in_channels'):
+            continue
+        if value == expected:
             yield set_value(f'{part.key}.{name}', got)
-        elif name.endswith('in_channels') and isinstance(value, (list, tuple)) and value.count(expected) == 1:
+        elif isinstance(value, (list, tuple)) and value.count(expected) == 1:
             yield set_value(f'{part.key}.{name}', [got if item == expected else item for item in value])
 
 

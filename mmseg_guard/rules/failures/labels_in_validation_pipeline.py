@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from typing import Match
 
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.remedies import remove_steps, set_value
@@ -27,21 +28,24 @@ from mmseg_guard.rules.shared.remedies import remove_steps, set_value
 @explains("KeyError: 'gt_semantic_seg'", ' prepare_test_img ')
 @explains(r"_test\(\) got an unexpected keyword argument 'gt_semantic_seg'")
 def labels_are_asked_for(run: FailedRun, match: Match[str]) -> Cause:
-    steps = [step for split in run.like_splits if run.evaluating for step in run.steps(split)]
-    changes = [
-        set_value(f'{step.key}.keys', [name for name in step.arguments['keys'] if name != 'gt_semantic_seg'])
-        for step in steps
-        if 'gt_semantic_seg' in step.arguments.get('keys', ())
-    ]
+    message = 'the validation pipeline asks for the labels'
+    reason = 'in mmseg 0.x the dataset reads the validation labels itself, so the pipeline cannot'
+    changes = _changes(run) if run.evaluating else []
+    if changes:
+        return Cause(message, changes, reason=reason, safe=True)
+    advice = "remove LoadAnnotations from data.val.pipeline, and give its Collect keys=['img']"
+    return Cause(message, advice=advice, keys=['data.val.pipeline'], reason=reason)
+
+
+def _changes(run: FailedRun) -> list[Remedy]:
+    steps = [step for split in run.like_splits for step in run.steps(split)]
     loaders = [step for step in steps if step.name == 'LoadAnnotations']
-    # Both edits would rewrite one list. The next check finds what is left.
-    changes = remove_steps(run.config, loaders) or changes
-    advice = '' if changes else "remove LoadAnnotations from data.val.pipeline, and give its Collect keys=['img']"
-    return Cause(
-        'the validation pipeline asks for the labels',
-        changes,
-        advice,
-        keys=() if changes else ['data.val.pipeline'],
-        reason='in mmseg 0.x the dataset reads the validation labels itself, so the pipeline cannot',
-        safe=True,
-    )
+    if loaders:
+        # An edit of the keys too would rewrite the same list. The next check finds what is left.
+        return remove_steps(run.config, loaders)
+    changes = []
+    for step in steps:
+        keys = step.arguments.get('keys', ())
+        if 'gt_semantic_seg' in keys:
+            changes.append(set_value(f'{step.key}.keys', [name for name in keys if name != 'gt_semantic_seg']))
+    return changes

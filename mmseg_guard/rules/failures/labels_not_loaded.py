@@ -34,9 +34,7 @@ _NO_TEST_LABELS = "if the test set has no labels, set format_only=True and outpu
 def step_is_missing(run: FailedRun, match: Match[str]) -> Cause | None:
     if run.step('LoadAnnotations') or run.passes(' inference_model |show_result'):
         return None
-    pipelines = [key for split in run.like_splits for key in run.pipelines(split)]
-    readers = [key for key in pipelines if not run.config.get(f'{key.rpartition(".")[0]}.dataset')]
-    changes = [_add_loader(run, key) for key in readers]
+    changes = [_add_loader(run, key) for key in run.like_pipelines() if not run.is_of_a_wrapper(key)]
     advice = _NO_TEST_LABELS if run.split is Split.TEST else ''
     return Cause('the pipeline does not load the labels', changes, advice, safe=not advice)
 

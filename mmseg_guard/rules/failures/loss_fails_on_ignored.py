@@ -29,7 +29,7 @@ from mmseg_guard.rules.shared.remedies import set_value
 
 @explains(r'max\(\): Expected reduction dim|operation does not have an identity', ' binary_cross_entropy ')
 def maximum_of_nothing(run: FailedRun, match: Match[str]) -> Cause:
-    heads = [part for part in run.config.parts('model') if _channels(part) == 1]
+    heads = [part for part in run.config.parts('model') if _has_one_channel(part)]
     changes = [change for head in heads for change in _two_channels(run, head)]
     advice = 'or remove the masks and crops that have no labelled pixel'
     if not changes:
@@ -37,8 +37,11 @@ def maximum_of_nothing(run: FailedRun, match: Match[str]) -> Cause:
     return Cause('the one-channel sigmoid loss crashes on a batch whose pixels are all ignored', changes, advice)
 
 
-def _channels(head: ConfigPart) -> int | None:
-    return 'num_classes' in head.arguments and (head.arguments.get('out_channels') or head.arguments['num_classes'])
+def _has_one_channel(part: ConfigPart) -> bool:
+    if 'num_classes' not in part.arguments:
+        return False
+    channels = part.arguments.get('out_channels') or part.arguments['num_classes']
+    return channels == 1
 
 
 def _two_channels(run: FailedRun, head: ConfigPart) -> Iterator[Remedy]:

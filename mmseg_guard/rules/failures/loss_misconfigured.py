@@ -27,6 +27,9 @@ from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.remedies import set_value
 
+# The defaults of OhemCrossEntropy, and the arguments that it shares with CrossEntropyLoss.
+_OHEM_DEFAULTS = {'thres': 0.7, 'min_kept': 100000}
+_SHARED_ARGUMENTS = ('loss_weight', 'class_weight', 'loss_name')
 _IN_A_HEAD = r'/decode_heads/\w+\.py (?:loss_by_feat|losses) '
 
 
@@ -35,6 +38,7 @@ def _losses(run: FailedRun) -> list[ConfigPart]:
 
 
 def _keys(run: FailedRun, name: str | None) -> list[str]:
+    """Those of the losses of this class, or else the place where they usually are."""
     return [loss.key for loss in _losses(run) if loss.name == name] or [f'{run.key or "model.decode_head"}.loss_decode']
 
 
@@ -51,20 +55,21 @@ def arguments_are_refused(run: FailedRun, match: Match[str]) -> Cause:
     if name not in ('OhemCrossEntropy', 'BoundaryLoss'):
         advice = 'in your loss, write:\n  def forward(self, pred, target, weight=None, ignore_index=255, **kwargs)'
         return Cause(message, advice=advice, keys=_keys(run, name))
-    advice = '' if changes else f"replace {name} with dict(type='CrossEntropyLoss')"
-    return Cause(
-        message, changes, advice, () if changes else _keys(run, name), f'{name} was written for PIDHead and DDRHead'
-    )
+    reason = f'{name} was written for PIDHead and DDRHead'
+    if changes:
+        return Cause(message, changes, reason=reason)
+    advice = f"replace {name} with dict(type='CrossEntropyLoss')"
+    return Cause(message, advice=advice, keys=_keys(run, name), reason=reason)
 
 
 def _with_sampler(run: FailedRun, loss: ConfigPart) -> list[Remedy]:
+    """The same mining of hard pixels, in the form that an ordinary head takes."""
     head = run.config.part(loss.key.partition('.loss_decode')[0])
     if head is None or head.name in ('PIDHead', 'DDRHead'):
         return []
-    kept = {
-        name: value for name, value in loss.arguments.items() if name in ('loss_weight', 'class_weight', 'loss_name')
-    }
-    sampler = {'thresh': loss.arguments.get('thres', 0.7), 'min_kept': loss.arguments.get('min_kept', 100000)}
+    kept = {name: value for name, value in loss.arguments.items() if name in _SHARED_ARGUMENTS}
+    mining = {**_OHEM_DEFAULTS, **loss.arguments}
+    sampler = {'thresh': mining['thres'], 'min_kept': mining['min_kept']}
     return [
         set_value(loss.key, {'type': 'CrossEntropyLoss', **kept}),
         set_value(f'{head.key}.sampler', {'type': 'OHEMPixelSampler', **sampler}),

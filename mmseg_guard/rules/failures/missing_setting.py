@@ -21,11 +21,14 @@ import re
 from typing import Any, Mapping, Match
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.batch_sizes import training_sizes
+from mmseg_guard.rules.shared.batch_sizes import USUAL_DIVISOR, training_size
 from mmseg_guard.rules.shared.remedies import config_change, set_value
 
+# What tools/train.py of mmseg 0.x sets, and a notebook or a custom script forgets.
+_SET_BY_THE_SCRIPT = {'device': "cfg.device = 'cuda'", 'seed': 'cfg.seed = 0', 'gpu_ids': 'cfg.gpu_ids = [0]'}
 _DEFAULTS: Mapping[str, Any] = {
     'val_cfg': {'type': 'ValLoop'},
     'test_cfg': {'type': 'TestLoop'},
@@ -42,8 +45,10 @@ def argument_is_missing(run: FailedRun, match: Match[str]) -> Cause:
     names = re.findall(r"'(\w+)'", match[2])
     named = [part for part in run.parts() if part.name == match[1] and names[0] not in part.arguments]
     part = named[0] if named else run.config.part(run.key)
-    keys = [f'{part.key}.{name}' for name in names] if part else []
-    message = f'{part.name if part else match[1] or "a class"} needs the argument {listing(names)}'
+    class_name, keys = match[1] or 'a class', []
+    if part:
+        class_name, keys = part.name, [f'{part.key}.{name}' for name in names]
+    message = f'{class_name} needs the argument {listing(names)}'
     return Cause(message, advice=f'add {listing(keys or names)} to the config', keys=keys)
 
 
@@ -57,14 +62,18 @@ def type_is_missing(run: FailedRun, match: Match[str]) -> Cause:
 @explains(r'(\w+), (\w+),? and (\w+) should be either all None or not None')
 def loop_is_incomplete(run: FailedRun, match: Match[str]) -> Cause:
     names = match.groups()
+    message = f'{listing(names)} must be given together'
     missing = [name for name in names if run.config and run.config.get(name) is None]
     missing = missing or [name for name in names if f'{name}=None' in run.failure.text]
-    changes = [
-        set_value(name, _DEFAULTS[name]) if name in _DEFAULTS else config_change(name, f'add {name}')
-        for name in missing
-    ]
-    advice = f'or set {listing(names)} all to None' if changes else f'give all of {listing(names)}, or set all to None'
-    return Cause(f'{listing(names)} must be given together', changes, advice, () if changes else names)
+    if not missing:
+        return Cause(message, advice=f'give all of {listing(names)}, or set all to None', keys=names)
+    return Cause(message, list(map(_add, missing)), f'or set {listing(names)} all to None')
+
+
+def _add(name: str) -> Remedy:
+    if name in _DEFAULTS:
+        return set_value(name, _DEFAULTS[name])
+    return config_change(name, f'add {name}')
 
 
 @explains("'NoneType' object has no attribute '(?:get|mode)'", r' inference assert self\.test_cfg')
@@ -80,14 +89,17 @@ def no_test_mode(run: FailedRun, match: Match[str]) -> Cause:
 def no_preprocessor(run: FailedRun, match: Match[str]) -> Cause | None:
     if not run.config or not run.preprocessor or run.config.get(run.preprocessor):
         return None
-    crop = next(iter(training_sizes(run).values()), None)
-    preprocessor = {
+    preprocessor: dict[str, Any] = {
         'type': 'SegDataPreProcessor',
         'mean': [123.675, 116.28, 103.53],
         'std': [58.395, 57.12, 57.375],
         'bgr_to_rgb': True,
-        'size' if crop else 'size_divisor': crop or 32,
     }
+    crop = training_size(run)
+    if crop:
+        preprocessor['size'] = crop
+    else:
+        preprocessor['size_divisor'] = USUAL_DIVISOR
     reason = 'it makes one tensor of floats from the images of a batch'
     return Cause('the model has no data_preprocessor', [set_value(run.preprocessor, preprocessor)], reason=reason)
 
@@ -96,13 +108,14 @@ def no_preprocessor(run: FailedRun, match: Match[str]) -> Cause | None:
     r"'Config(?:Dict)?' object has no attribute '(\w+)'", r'/(?:apis|tools)/(?:train|test)\.py \w+ .*cfg\.', rank=70
 )
 def script_reads_it(run: FailedRun, match: Match[str]) -> Cause | None:
-    if not run.passes(rf'cfg\.{match[1]}\b'):
+    name = match[1]
+    if not run.passes(rf'cfg\.{name}\b'):
         return None
-    usual = {'device': "cfg.device = 'cuda'", 'seed': 'cfg.seed = 0', 'gpu_ids': 'cfg.gpu_ids = [0]'}.get(match[1])
-    advice = (
-        f'before training, write {usual}; tools/train.py does so itself' if usual else f'add {match[1]} to the config'
-    )
-    return Cause(f'the config has no {match[1]}', advice=advice, keys=[match[1]])
+    if name in _SET_BY_THE_SCRIPT:
+        advice = f'before training, write {_SET_BY_THE_SCRIPT[name]}; tools/train.py does so itself'
+    else:
+        advice = f'add {name} to the config'
+    return Cause(f'the config has no {name}', advice=advice, keys=[name])
 
 
 @explains("has no attribute 'pipeline'", r'val_dataset\.pipeline = cfg\.data\.train\.pipeline')

@@ -31,12 +31,14 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Match, Sequence
 
+from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.edits import Remedy, SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.remedies import add_step, add_step_before, config_change, step_text
 
-_FORMAT_STEPS = ('PackSegInputs', 'DefaultFormatBundle', 'ImageToTensor', 'Collect')
+_FORMAT_STEPS_OF_0 = ('DefaultFormatBundle', 'ImageToTensor', 'Collect')
+_FORMAT_STEPS = ('PackSegInputs', *_FORMAT_STEPS_OF_0)
 _IMAGENET = {'mean': [123.675, 116.28, 103.53], 'std': [58.395, 57.12, 57.375], 'to_rgb': True}
 
 
@@ -44,7 +46,7 @@ def _missing(
     run: FailedRun, step: Mapping[str, Any], reason: str, before: Sequence[str] = (), safe: bool = True
 ) -> Cause | None:
     """Add ``step`` before the first step with one of these names, or else last."""
-    name, changes = step['type'], []
+    name = step['type']
     if run.step(name):
         return None
     variable = f'{run.split}_pipeline'
@@ -54,15 +56,17 @@ def _missing(
         reason += (
             f'\nthe variable {variable} has this step, but the loader has its own list and does not read the variable'
         )
-    for split in run.like_splits:
-        anchors = [entry for entry in run.steps(split) if entry.name in before]
-        firsts = {entry.holder: entry for entry in reversed(anchors)}
-        changes += [add_step_before(run.config, step, anchor) for anchor in firsts.values()] or [
-            add_step(
-                run.config, run.pipelines(split)[-1], step, f'before {before[0]}' if before else 'as the last step'
-            )
-        ]
+    changes = [change for split in run.like_splits for change in _added(run, split, step, before)]
     return Cause(f'the pipeline has no {name}', changes, reason=reason, safe=safe)
+
+
+def _added(run: FailedRun, split: Split, step: Mapping[str, Any], before: Sequence[str]) -> list[Remedy]:
+    anchors = [entry for entry in run.steps(split) if entry.name in before]
+    if not anchors:
+        where = f'before {before[0]}' if before else 'as the last step'
+        return [add_step(run.config, run.pipelines(split)[-1], step, where)]
+    first_of_each_list = {anchor.holder: anchor for anchor in reversed(anchors)}
+    return [add_step_before(run.config, step, anchor) for anchor in first_of_each_list.values()]
 
 
 @explains("has no attribute 'gt_edge_map'")
@@ -88,7 +92,7 @@ def no_image(run: FailedRun, match: Match[str]) -> Cause | None:
 @explains("KeyError: 'flip(?:_direction)?'", r'/format?ting\.py ', needs_frames=False)
 def no_flip(run: FailedRun, match: Match[str]) -> Cause | None:
     reason = 'Collect reads whether the image was flipped; with prob=0 it never is'
-    return _missing(run, {'type': 'RandomFlip', 'prob': 0.0}, reason, _FORMAT_STEPS[1:])
+    return _missing(run, {'type': 'RandomFlip', 'prob': 0.0}, reason, _FORMAT_STEPS_OF_0)
 
 
 @explains(r'expected scalar type Byte but found Float|Input type \((?:torch\.(?:cuda\.)?ByteTensor|unsigned char)\)')
@@ -114,19 +118,22 @@ def not_collected(run: FailedRun, match: Match[str]) -> Cause | None:
 def not_wrapped(run: FailedRun, match: Match[str]) -> Cause | None:
     if run.step('MultiScaleFlipAug'):
         return None
-    message, reason = (
-        'the pipeline has no MultiScaleFlipAug',
-        'in validation the model takes the lists that this step makes',
-    )
-    return Cause(message, [_wrap(run, key) for split in run.like_splits for key in run.pipelines(split)], reason=reason)
+    changes = [_wrap(run, key) for key in run.like_pipelines()]
+    reason = 'in validation the model takes the lists that this step makes'
+    return Cause('the pipeline has no MultiScaleFlipAug', changes, reason=reason)
 
 
 def _wrap(run: FailedRun, pipeline: str) -> Remedy:
     steps = [dict(step) for step in run.config.get(pipeline, ())]
-    scales = [step.pop('img_scale') for step in steps if step.get('img_scale')]
+    # The wrapper takes the scale over from Resize.
+    scales = []
+    for step in steps:
+        if step.get('img_scale'):
+            scales.append(step.pop('img_scale'))
     size = {'img_scale': scales[0]} if scales else {'img_scale': None, 'img_ratios': [1.0]}
     wrapper = {'type': 'MultiScaleFlipAug', **size}
-    words = f'in {pipeline}, put the steps after LoadImageFromFile into {step_text(wrapper)[:-1]}, transforms=[...])'
+    unclosed = step_text(wrapper).rpartition(')')[0]
+    words = f'in {pipeline}, put the steps after LoadImageFromFile into {unclosed}, transforms=[...])'
     if scales:
         words += ', and remove img_scale from Resize'
     return config_change(pipeline, words, SetValue(pipeline, [*steps[:1], {**wrapper, 'transforms': steps[1:]}]))

@@ -24,7 +24,7 @@ from typing import Match
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.batch_sizes import add_crops, training_sizes
+from mmseg_guard.rules.shared.batch_sizes import add_crops, training_size, training_sizes
 from mmseg_guard.rules.shared.remedies import set_value
 
 _STACKING = 'stack expects each tensor to be equal size|Trying to resize storage that is not resizable'
@@ -34,9 +34,12 @@ _MESSAGE = 'the images of one batch differ in size'
 @explains('image size in a batch should be the same|image size might be different in a batch', in_sample=True)
 @explains('^AssertionError$', r' forward_test assert all\(shape ==', in_sample=True)
 def in_evaluation(run: FailedRun, match: Match[str]) -> Cause:
-    keys = {split: f'{run.loader(split)}.{run.names.batch_size_argument}' for split in (Split.VAL, Split.TEST)}
     failing = Split.TEST if run.split is Split.TEST else Split.VAL
-    changes = [set_value(key, 1) for split, key in keys.items() if split is failing or run.config.get(key, 1) != 1]
+    changes = []
+    for split in (Split.VAL, Split.TEST):
+        key = f'{run.loader(split)}.{run.names.batch_size_argument}'
+        if split is failing or run.config.get(key, 1) != 1:
+            changes.append(set_value(key, 1))
     return Cause(_MESSAGE, changes, reason='validation and testing do not bring a batch to one size', safe=True)
 
 
@@ -47,8 +50,9 @@ def when_stacked(run: FailedRun, match: Match[str]) -> Cause | None:
     crops = add_crops(run)
     if crops:
         return Cause(_MESSAGE, crops, reason='padding makes small images larger, but nothing cuts the large ones')
-    (_, crop), *others = training_sizes(run).items() or [('', ())]
-    changes = [set_value(key, crop) for key, size in others if size != crop]
-    advice = '' if changes else 'crop every training image to one size, and pad the smaller ones to that size'
+    crop = training_size(run)
+    changes = [set_value(key, crop) for key, size in training_sizes(run).items() if size != crop]
+    if not changes:
+        return Cause(_MESSAGE, advice='crop every training image to one size, and pad the smaller ones to that size')
     reason = 'an image that is smaller than the crop is not padded to the size of the crop'
-    return Cause(_MESSAGE, changes, advice, reason=reason if changes else '', safe=True)
+    return Cause(_MESSAGE, changes, reason=reason, safe=True)

@@ -50,11 +50,12 @@ def _words(key: str) -> str:
 
 
 def _wrap(run: FailedRun, mosaic: ConfigPart) -> Remedy:
-    key, steps, cut = mosaic.holder.rpartition('.')[0], run.config.get(mosaic.holder), position(mosaic)
-    if key.endswith('.dataset') and run.config.get(f'{key[: -len(".dataset")]}.type') == 'MultiImageMixDataset':
-        return config_change(
-            mosaic.key, f'move RandomMosaic and the steps after it to {key[: -len(".dataset")]}.pipeline'
-        )
-    inner = {**run.config.get(key), 'pipeline': list(steps[:cut])}
+    dataset = mosaic.holder.rpartition('.')[0]
+    holder, _, argument = dataset.rpartition('.')
+    if argument == 'dataset' and run.config.get(f'{holder}.type') == 'MultiImageMixDataset':
+        return config_change(mosaic.key, f'move RandomMosaic and the steps after it to {holder}.pipeline')
+    steps = run.config.get(mosaic.holder)
+    cut = position(mosaic)
+    inner = {**run.config.get(dataset), 'pipeline': list(steps[:cut])}
     wrapper = {'type': 'MultiImageMixDataset', 'dataset': inner, 'pipeline': list(steps[cut:])}
-    return config_change(mosaic.key, _words(key), SetValue(key, wrapper))
+    return config_change(mosaic.key, _words(dataset), SetValue(dataset, wrapper))

@@ -25,10 +25,11 @@ from mmseg_guard.rules.failure_table import Cause, explains
 
 @explains('CUDA (?:error: )?out of memory', rank=40)
 def gpu_is_full(run: FailedRun, match: Match[str]) -> Cause:
-    key = 'model.test_cfg' if run.evaluating else run.batch_size_key
     if run.evaluating:
+        key = 'model.test_cfg'
         advice = f"score each image in parts: give {key} mode='slide', a crop_size and a stride; or use smaller images"
     else:
+        key = run.batch_size_key
         advice = f'use a smaller {key} or a smaller crop'
     advice += '\nto see whether another process uses the GPU, run:\n  nvidia-smi'
     return Cause('the GPU has too little free memory', advice=advice, keys=[key])

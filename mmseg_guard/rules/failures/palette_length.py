@@ -25,7 +25,7 @@ from mmseg_guard.rules.failure_table import Cause, explains
 @explains('palette does not match classes|length of classes should be equal to palette', rank=55)
 def lengths_differ(run: FailedRun, match: Match[str]) -> Cause:
     keys = [f'{part.key}.{run.names.palette}' for part in run.datasets()]
-    spelt = [key for key in keys if run.config.get(key)]
-    place = listing(spelt) or "the palette in your dataset class's METAINFO"
+    in_config = [key for key in keys if run.config.get(key)]
+    place = listing(in_config) or "the palette in your dataset class's METAINFO"
     advice = f'give {place} one colour for each class, the background too'
-    return Cause('the palette and the class list differ in length', advice=advice, keys=spelt)
+    return Cause('the palette and the class list differ in length', advice=advice, keys=in_config)

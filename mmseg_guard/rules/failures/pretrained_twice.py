@@ -26,5 +26,7 @@ from mmseg_guard.rules.shared.remedies import set_value
 
 @explains('both backbone and segmentor set pretrained weight|init_cfg and pretrained cannot be')
 def two_sources(run: FailedRun, match: Match[str]) -> Cause:
-    key = 'model.pretrained' if run.config.get('model.pretrained') or not run.config else 'model.backbone.pretrained'
+    key = 'model.pretrained'
+    if run.config and not run.config.get(key):
+        key = 'model.backbone.pretrained'
     return Cause("the config gives the backbone's weights in two places", [set_value(key, None)])

@@ -27,10 +27,13 @@ NOT_REGISTERED = r'([\w.]+) is not in the ([\w:]+(?: \w+)?) registry'
 
 @explains(NOT_REGISTERED, rank=40)
 def type_is_a_variable(run: FailedRun, match: Match[str]) -> Cause | None:
-    name, value = match[1], run.config.settings.get(match[1])
-    if not isinstance(value, str) and not name.endswith('_type'):
-        return None
+    name = match[1]
+    value = run.config.settings.get(name)
+    message = f"type='{name}' is the name of a variable, not of a class"
+    advice = f'write type={name}, with no quotes'
     keys = [f'{part.key}.type' for part in run.parts() if part.name == name]
-    changes = [set_value(key, value) for key in keys if isinstance(value, str)]
-    advice = f'{"or " if changes else ""}write type={name}, with no quotes'
-    return Cause(f"type='{name}' is the name of a variable, not of a class", changes, advice, keys, safe=True)
+    if isinstance(value, str) and keys:
+        return Cause(message, [set_value(key, value) for key in keys], f'or {advice}', keys, safe=True)
+    if isinstance(value, str) or name.endswith('_type'):
+        return Cause(message, advice=advice, keys=keys)
+    return None

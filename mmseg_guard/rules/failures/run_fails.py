@@ -42,6 +42,7 @@ def is_aftermath(failure: Failure) -> bool:
 
 
 def unexplained(run: FailedRun) -> Finding:
+    """All that is known of a failure that the table has no entry for."""
     failure = run.failure
     frames = [frame for frame in failure.frames if not frame.matches(_PLUMBING)] or failure.frames
     message = f'{failure.stage.value} failed with {failure.error_type}, and the cause is not known'
@@ -52,9 +53,6 @@ def unexplained(run: FailedRun) -> Finding:
         advice += '\nif your real run does not fail here: give check --no-rehearse, or the hook validate_first=False'
     elif not failure.files:
         advice += '\nto repeat it on the CPU, and to learn the file:\n  mmseg-guard check CONFIG'
-    return failure_finding(
-        RUN_FAILS,
-        f'{failure.error_type} {frames[-1:]}',
-        run,
-        Cause(message, advice=advice, reason=str(frames[-1]) if frames else '', in_sample=True),
-    )
+    line = str(frames[-1]) if frames else ''
+    cause = Cause(message, advice=advice, reason=line, in_sample=True)
+    return failure_finding(RUN_FAILS, f'{failure.error_type} {frames[-1:]}', run, cause)

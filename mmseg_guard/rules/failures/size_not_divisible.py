@@ -19,12 +19,20 @@ their full size. For training and for sliding windows, make the crop size a mult
 
 from __future__ import annotations
 
+import math
 from typing import Mapping, Match, Sequence
 
 from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.batch_sizes import CROPS, add_crops, pad_for_evaluation, pair, training_sizes
+from mmseg_guard.rules.shared.batch_sizes import (
+    CROPS,
+    add_crops,
+    pad_for_evaluation,
+    pair,
+    training_size,
+    training_sizes,
+)
 from mmseg_guard.rules.shared.remedies import set_value
 
 SIDES_DIFFER = (
@@ -32,6 +40,8 @@ SIDES_DIFFER = (
     r'|Sizes of tensors must match except in dimension \d\. (?:Expected size|Got) (\d+) (?:but got size|and) (\d+)'
 )
 _USUAL_STRIDES = (32, 64, 128)
+# Rounding at each halving moves a side by a few pixels, or by up to an eighth once it is enlarged again.
+_ROUNDING_PIXELS, _ROUNDING_PARTS = 3, 8
 
 
 @explains(r'should be divisible by the whole downsample rate (\d+)', in_sample=True)
@@ -42,23 +52,35 @@ def stride_is_named(run: FailedRun, match: Match[str]) -> Cause:
 @explains(SIDES_DIFFER, r' extract_feat |/(?:backbones|necks|decode_heads)/\w+\.py forward ', rank=60, in_sample=True)
 def maps_differ_a_little(run: FailedRun, match: Match[str]) -> Cause | None:
     smaller, larger = sorted(int(side) for side in match.groups() if side)
-    sides = [side for shape in run.failure.image_shapes for side in shape]
-    if not run.evaluating:
-        sides = [side for size in training_sizes(run).values() for side in size] or sides
-    unfit = [stride for stride in _USUAL_STRIDES if not sides or any(side % stride for side in sides)]
-    # Rounding moves a side by a few pixels. Where even a multiple of 32 fails, a larger gap has another cause.
-    if not unfit or larger - smaller > (max(3, larger // 8) if unfit[0] == _USUAL_STRIDES[0] else 1):
+    stride = _first_unfit_stride(run)
+    if stride is None:
         return None
-    return _cause(run, unfit[0], 'two feature maps differ in size, because a side was rounded when it was halved')
+    # Where even a multiple of 32 fails, a gap of more than one pixel has another cause.
+    widest_gap = max(_ROUNDING_PIXELS, larger // _ROUNDING_PARTS) if stride == _USUAL_STRIDES[0] else 1
+    if larger - smaller > widest_gap:
+        return None
+    return _cause(run, stride, 'two feature maps differ in size, because a side was rounded when it was halved')
+
+
+def _first_unfit_stride(run: FailedRun) -> int | None:
+    """The smallest usual stride that a side of the images is no multiple of, or may not be."""
+    shapes = list(run.failure.image_shapes)
+    if not run.evaluating:
+        shapes = list(training_sizes(run).values()) or shapes
+    sides = [side for shape in shapes for side in shape]
+    for stride in _USUAL_STRIDES:
+        if not sides or any(side % stride for side in sides):
+            return stride
+    return None
 
 
 def _cause(run: FailedRun, stride: int, reason: str) -> Cause:
     message = "the size of an image does not fit the model's stride"
     if not run.evaluating:
-        sizes = training_sizes(run)
-        changes = _rounded_up(sizes, stride)
+        changes = _rounded_up(training_sizes(run), stride)
         if run.config and not run.step(*CROPS):
-            changes += add_crops(run, _multiple(next(iter(sizes.values())), stride) if sizes else None)
+            size = training_size(run)
+            changes += add_crops(run, _multiple(size, stride) if size else None)
         advice = '' if changes else f'crop and pad the training images to a multiple of {stride}'
         return Cause(message, changes, advice, reason=reason)
     window = 'model.test_cfg.crop_size'
@@ -70,7 +92,8 @@ def _cause(run: FailedRun, stride: int, reason: str) -> Cause:
 
 
 def _multiple(size: Sequence[int], stride: int) -> tuple[int, ...]:
-    return tuple(side + -side % stride for side in size)
+    """Each side rounded up to a multiple of the stride."""
+    return tuple(math.ceil(side / stride) * stride for side in size)
 
 
 def _rounded_up(sizes: Mapping[str, tuple[int, ...]], stride: int) -> list[Remedy]:

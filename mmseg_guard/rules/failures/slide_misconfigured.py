@@ -21,10 +21,8 @@ from typing import Match
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
-from mmseg_guard.rules.shared.batch_sizes import pair
+from mmseg_guard.rules.shared.batch_sizes import USUAL_CROP, pair, window_stride
 from mmseg_guard.rules.shared.remedies import set_value
-
-_USUAL_WINDOW = (512, 512)
 
 
 @explains(
@@ -32,10 +30,11 @@ _USUAL_WINDOW = (512, 512)
 )
 def window_is_wrong(run: FailedRun, match: Match[str]) -> Cause:
     crops = [step.arguments['crop_size'] for step in run.steps(Split.TRAIN) if step.name == 'RandomCrop']
-    window = pair(run.config.get('model.test_cfg.crop_size', crops[0] if crops else _USUAL_WINDOW))
+    training_crop = crops[0] if crops else USUAL_CROP
+    window = pair(run.config.get('model.test_cfg.crop_size', training_crop))
     stride = pair(run.config.get('model.test_cfg.stride', ()))
     if not stride or any(step > side for step, side in zip(stride, window)):
-        stride = tuple(side * 2 // 3 for side in window)
+        stride = window_stride(window)
     change = set_value('model.test_cfg', {'mode': 'slide', 'crop_size': window, 'stride': stride})
     reason = 'crop_size and stride must each be (height, width), and the stride must not be larger than the window'
     return Cause('the sliding window has no proper size or stride', [change], reason=reason)

@@ -18,7 +18,8 @@ from __future__ import annotations
 
 from typing import Match
 
-from mmseg_guard.core.edits import SetValue
+from mmseg_guard.core.config_tree import ConfigPart
+from mmseg_guard.core.edits import Remedy, SetValue
 from mmseg_guard.core.failed_run import FailedRun
 from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.remedies import config_change, own_steps, position
@@ -33,13 +34,19 @@ _PACKING = ('PackSegInputs', 'DefaultFormatBundle', 'Collect')
 )
 def image_is_packed_already(run: FailedRun, match: Match[str]) -> Cause | None:
     for pipeline in run.pipelines():
-        steps = own_steps(run.config, pipeline)
-        packing = [step for step in steps if step.name in _PACKING]
-        late = [step for step in steps if packing and step not in packing and position(step) > position(packing[0])]
-        if late:
-            entries = list(run.config.get(pipeline))
-            entries.insert(position(packing[0]), entries.pop(position(late[0])))
-            words = f'move {late[0].name} before {packing[0].name} in {pipeline}'
-            reordered = config_change(late[0].key, words, SetValue(pipeline, entries))
-            return Cause(f'{late[0].name} comes after {packing[0].name}', [reordered], safe=True)
+        packing = None
+        for step in own_steps(run.config, pipeline):
+            if step.name in _PACKING:
+                packing = packing or step
+            elif packing:
+                change = _move_before(run, step, packing)
+                return Cause(f'{step.name} comes after {packing.name}', [change], safe=True)
     return None
+
+
+def _move_before(run: FailedRun, step: ConfigPart, packing: ConfigPart) -> Remedy:
+    steps = list(run.config.get(step.holder))
+    moved = steps.pop(position(step))
+    steps.insert(position(packing), moved)
+    words = f'move {step.name} before {packing.name} in {step.holder}'
+    return config_change(step.key, words, SetValue(step.holder, steps))

@@ -28,7 +28,9 @@ from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.remedies import config_change, remove_arguments, set_value
 
 UNEXPECTED = r"(?:(\w+)(?:\.|: ))?__init__\(\) got an unexpected keyword argument '(\w+)'"
-_WRAPPER_ARGUMENTS = ('times', 'dataset')
+# How alike two names must be for one to be a misspelling of the other.
+_LIKENESS = 0.8
+_REPEAT_ARGUMENTS = ('times', 'dataset')
 _WRAPPERS = ('RepeatDataset', 'ConcatDataset', 'MultiImageMixDataset', 'ClassBalancedDataset')
 _WRAPPERS_TAKE = ('type', 'dataset', 'datasets', 'times', 'lazy_init', 'ignore_keys', 'oversample_thr')
 
@@ -37,39 +39,53 @@ def holders(run: FailedRun, class_name: str | None, argument: str) -> list[Confi
     """The parts that were given this argument, and are of the class that refused it."""
     given = [part for part in run.parts() if argument in part.arguments]
     building = run.failure.building
-    for name in (building.type_name.rpartition('.')[2] if building else '', class_name):
+    being_built = building.class_name if building else None
+    for name in (being_built, class_name):
         named = [part for part in given if part.name == name]
         if named:
             return named
-    # A log may name only the base class, or none. A wrapper has every right to a wrapper's arguments.
-    given = [part for part in given if (part.name in _WRAPPERS) != (argument in _WRAPPER_ARGUMENTS)] or given
-    near = [part for part in given if part.key.startswith(run.key)] or given
+    # A log may name only the base class, or none.
+    suspects = [part for part in given if _is_out_of_place(part, argument)] or given
+    near = [part for part in suspects if part.key.startswith(run.key)] or suspects
     return [part for part in near if part.name == near[0].name]
+
+
+def _is_out_of_place(part: ConfigPart, argument: str) -> bool:
+    """A wrapper's argument in another class, or another argument in a wrapper."""
+    if part.name in _WRAPPERS:
+        return argument not in _REPEAT_ARGUMENTS
+    return argument in _REPEAT_ARGUMENTS
 
 
 @explains(UNEXPECTED, r' build_from_cfg |\.build\(', needs_frames=False, rank=55)
 def argument_is_refused(run: FailedRun, match: Match[str]) -> Cause:
-    argument, parts = match[2], holders(run, match[1], match[2])
-    message = f'{parts[0].name if parts else match[1] or "a class"} does not take the argument {argument}'
-    building = run.failure.building
-    meant = difflib.get_close_matches(argument, building.parameters if building else (), 1, 0.8)
-    if meant and parts and meant[0] not in parts[0].arguments:
-        return Cause(message, [_renamed(part, argument, meant[0]) for part in parts])
+    class_name, argument = match.groups()
+    parts = holders(run, class_name, argument)
+    if parts:
+        class_name = parts[0].name
+    message = f'{class_name or "a class"} does not take the argument {argument}'
+    meant = _meant(run, argument)
+    if meant and parts and meant not in parts[0].arguments:
+        return Cause(message, [_renamed(part, argument, meant) for part in parts])
     if argument == '_delete_':
+        changes = [remove_arguments(part, [argument]) for part in parts]
         reason = '_delete_ is only understood where a base config has the same key'
-        return Cause(
-            message,
-            [remove_arguments(part, [argument]) for part in parts],
-            _by_hand(parts, argument),
-            reason=reason,
-            safe=True,
-        )
+        return Cause(message, changes, _by_hand(parts, argument), reason=reason, safe=True)
     changes = [remove_arguments(part, _refused(run, part, argument)) for part in parts]
     advice = '\n'.join(filter(None, (_by_hand(parts, argument), _if_inherited(parts))))
-    reason = (
-        'it belongs to RepeatDataset, which a base config likely uses here' if argument in _WRAPPER_ARGUMENTS else ''
-    )
-    return Cause(message, changes, advice, reason=reason, safe=argument in _WRAPPER_ARGUMENTS)
+    if argument in _REPEAT_ARGUMENTS:
+        reason = 'it belongs to RepeatDataset, which a base config likely uses here'
+        return Cause(message, changes, advice, reason=reason, safe=True)
+    return Cause(message, changes, advice)
+
+
+def _meant(run: FailedRun, argument: str) -> str | None:
+    """The argument of the class that this one may be a misspelling of."""
+    building = run.failure.building
+    if building is None:
+        return None
+    nearest = difflib.get_close_matches(argument, building.parameters, n=1, cutoff=_LIKENESS)
+    return nearest[0] if nearest else None
 
 
 def _by_hand(parts: Sequence[ConfigPart], argument: str) -> str:
@@ -91,8 +107,10 @@ def _refused(run: FailedRun, part: ConfigPart, argument: str) -> list[str]:
         others = [name for name in part.arguments if name not in (*building.parameters, 'type', '_scope_')]
     elif part.name in _WRAPPERS and part.name != 'MultiImageMixDataset':
         others = [name for name in part.arguments if name not in _WRAPPERS_TAKE]
+    elif argument in _REPEAT_ARGUMENTS:
+        others = [name for name in _REPEAT_ARGUMENTS if name in part.arguments]
     else:
-        others = [name for name in _WRAPPER_ARGUMENTS if name in part.arguments and argument in _WRAPPER_ARGUMENTS]
+        others = []
     return list(dict.fromkeys([argument, *others]))
 
 
@@ -103,7 +121,8 @@ def _renamed(part: ConfigPart, old: str, new: str) -> Remedy:
 
 @explains(r"__init__\(\) got multiple values for keyword argument '(\w+)'")
 def class_sets_it_itself(run: FailedRun, match: Match[str]) -> Cause:
-    argument, parts = match[1], holders(run, None, match[1])
+    argument = match[1]
+    parts = holders(run, None, argument)
     name = parts[0].name if parts else 'the class'
     advice = _by_hand(parts, argument) or f'or, to use your own value, make {argument} an argument of {name}.__init__'
     changes = [remove_arguments(part, [argument]) for part in parts]

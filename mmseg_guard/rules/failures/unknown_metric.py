@@ -28,28 +28,37 @@ _METRICS = ('mIoU', 'mDice', 'mFscore')
 
 
 def _listed(run: FailedRun) -> tuple[str, list[str]]:
+    """The key of the evaluation's metrics, and their names."""
     key = run.names.metrics.format(split=Split.TEST if run.split is Split.TEST else Split.VAL)
     value = run.config.get(key, 'mIoU')
     return key, [value] if isinstance(value, str) else list(value)
 
 
 def _nearest(name: str) -> str | None:
-    return next((metric for metric in _METRICS if name.lower() in (metric.lower(), metric[1:].lower())), None)
+    """The metric that differs from this name only in case, or by its leading m."""
+    for metric in _METRICS:
+        if metric.lower() in (name.lower(), f'm{name.lower()}'):
+            return metric
+    return None
 
 
 @explains(r'metrics? (.{1,80}) is not supported', r' (?:total_area_to_metrics|evaluate) ', needs_frames=False)
 def metric_is_unknown(run: FailedRun, match: Match[str]) -> Cause:
     key, listed = _listed(run)
-    known = list(dict.fromkeys(filter(None, map(_nearest, listed)))) or ['mIoU']
+    meant = [metric for metric in map(_nearest, listed) if metric]
+    known = list(dict.fromkeys(meant)) or ['mIoU']
     reason = f'the metrics are {listing(_METRICS)}'
     return Cause(f'this evaluation has no metric {match[1]}', [set_value(key, known)], reason=reason)
 
 
 @explains(r"^KeyError: '([^']+)'", r'\[(?:self\.)?key_indicator\]')
 def best_score_is_not_computed(run: FailedRun, match: Match[str]) -> Cause:
-    (key, listed), meant = _listed(run), _nearest(match[1])
+    key, listed = _listed(run)
+    meant = _nearest(match[1])
     best = f'{run.names.best_checkpoint}.save_best'
-    changes = [] if meant == match[1] else [set_value(best, meant or listed[0])]
+    changes = []
+    if meant != match[1]:
+        changes.append(set_value(best, meant or listed[0]))
     if meant and meant not in listed:
         changes.append(set_value(key, [*listed, meant]))
     advice = '' if changes else f"set {best} to a name from the log's validation line; it may have a prefix"

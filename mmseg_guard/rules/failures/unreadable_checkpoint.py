@@ -29,8 +29,9 @@ _LOADING = r'/checkpoint\.py |/hub\.py '
 
 def _sources(run: FailedRun) -> dict[str, str]:
     """The weights that the config names, by key."""
-    keys = [f'{part.key}.{name}' for part in run.config.parts('model') for name in ('pretrained', 'checkpoint')]
-    if not run.passes(' init_weights '):
+    if run.passes(' init_weights '):
+        keys = [f'{part.key}.{name}' for part in run.config.parts('model') for name in ('pretrained', 'checkpoint')]
+    else:
         keys = list(run.names.resume)
     return {key: run.config.get(key) for key in keys if isinstance(run.config.get(key), str)}
 

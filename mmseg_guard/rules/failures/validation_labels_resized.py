@@ -43,8 +43,7 @@ def step_follows_the_labels(run: FailedRun, match: Match[str]) -> Cause | None:
             'if it is so already, a mask differs in size from its image; to find it:\n  mmseg-guard check CONFIG'
         )
         return Cause('a step likely changes the size of the validation labels', (), advice, run.pipelines(), _REASON)
-    pipelines = [key for split in run.like_splits for key in run.pipelines(split)]
-    changes = [change for key in pipelines for change in _changes(run, key)]
+    changes = [change for key in run.like_pipelines() for change in _changes(run, key)]
     if not changes:
         return None
     step = run.config.part(changes[0].keys[0])
@@ -55,8 +54,13 @@ def step_follows_the_labels(run: FailedRun, match: Match[str]) -> Cause | None:
 def _changes(run: FailedRun, pipeline: str) -> list[Remedy]:
     steps = own_steps(run.config, pipeline)
     loader = next((step for step in steps if step.name == 'LoadAnnotations'), None)
-    later = steps[steps.index(loader) :] if loader else []
-    cuts, resizes = ([step for step in later if step.name in names] for names in (_CUTS, RESIZES))
+    if loader is None:
+        return []
+    later = steps[steps.index(loader) :]
+    cuts = [step for step in later if step.name in _CUTS]
     if cuts:
         return remove_steps(run.config, cuts)
-    return [move_step_after(run.config, loader, resizes[-1])] if loader and resizes else []
+    resizes = [step for step in later if step.name in RESIZES]
+    if resizes:
+        return [move_step_after(run.config, loader, resizes[-1])]
+    return []

@@ -29,9 +29,13 @@ from mmseg_guard.rules.shared.remedies import set_value
 
 @explains('persistent_workers option needs num_workers > 0')
 def persistent_without_workers(run: FailedRun, match: Match[str]) -> Cause:
-    keys = [f'{run.loader(split)}.persistent_workers' for split in (Split.TRAIN, Split.VAL, Split.TEST)]
-    spelt = [key for key in keys if run.config.get(key) and not run.config.get(f'{key.partition(".")[0]}.num_workers')]
-    changes = [set_value(key, False) for key in spelt or [run.names.persistent_workers]]
+    keys = []
+    for split in (Split.TRAIN, Split.VAL, Split.TEST):
+        key = f'{run.loader(split)}.persistent_workers'
+        top_level = key.partition('.')[0]
+        if run.config.get(key) and not run.config.get(f'{top_level}.num_workers'):
+            keys.append(key)
+    changes = [set_value(key, False) for key in keys or [run.names.persistent_workers]]
     return Cause('persistent_workers is on, and the loader has no workers', changes, safe=True)
 
 
