@@ -7,7 +7,7 @@ name=${1:?usage: tools/stack.sh mmseg1|mmseg0|onedl|mmseg021|mmseg011|bare37|bar
 repo=$(cd "$(dirname "$0")/.." && pwd)
 prefix=${MMSEG_GUARD_STACKS:-$repo/.stacks}/$name
 python=$prefix/bin/python
-ours=(Pillow rich click Jinja2 'tifffile<2027' platformdirs wrapt mslex pycocotools pytest)
+ours=(Pillow rich click Jinja2 'tifffile<2027' platformdirs wrapt mslex pycocotools 'landlock>=1.0.0.dev4,<2' pytest)
 
 conda_env() {
     local tool

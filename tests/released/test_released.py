@@ -1,15 +1,28 @@
-"""What users wrote against release 0.1.0, and what it wrote for them, works on this tree."""
+"""What users wrote against each release, and what it wrote for them, works on this tree."""
 
 import json
 import os
+import shutil
+import time
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.released import program
-from tests.released.cases import CASES, MASKS, STORED, check_words, fix_words, installed_line, restore, true_labels
+from tests.released import program, second_program
+from tests.released.cases import (
+    CASES,
+    INIT,
+    MASKS,
+    STORED,
+    check_words,
+    fix_words,
+    installed_line,
+    restore,
+    true_labels,
+)
 from tests.released.program import command
 
 pytestmark = pytest.mark.each_version
@@ -26,6 +39,9 @@ def apart(function, *arguments):
     child = os.fork()
     if not child:
         status = 1
+        # mmcv 1.x rests for seconds between epochs.
+        sleep = time.sleep
+        time.sleep = lambda seconds: sleep(min(seconds, 0.01))
         try:
             function(*arguments)
             status = 0
@@ -42,12 +58,16 @@ def mmseg_imported_once():
         __import__('mmseg.apis')
 
 
-@pytest.mark.parametrize('step', program.steps(), ids=lambda step: step.__name__)
+@pytest.mark.parametrize('step', program.steps() + second_program.steps(), ids=lambda step: step.__name__)
 def test_the_released_program_runs(step, folder):
     apart(step)
 
 
 def assert_keeps_fields(old, new, where):
+    if where.endswith('.class_id'):
+        # It is None in the row of an ignored value.
+        assert new is None or type(new) is int, where
+        return
     assert type(new) is type(old), where
     if isinstance(old, dict):
         assert set(old) - OPTIONAL <= set(new), where
@@ -104,7 +124,16 @@ def loaded_labels():
 
     config = Config.fromfile('fixed/config.py')
     train, val = build_dataset(config.data.train), build_dataset(config.data.val, {'test_mode': True})
-    return [[train[index]['gt_semantic_seg'].data[0].numpy() for index in range(MASKS)], list(val.get_gt_seg_maps())]
+    masks = [train[index]['gt_semantic_seg'].data[0].numpy() for index in range(min(len(train), MASKS))]
+    return [masks, list(val.get_gt_seg_maps())]
+
+
+def assert_init_gives_the_true_labels(case):
+    train, (validation,) = loaded_labels()
+    np.testing.assert_array_equal(validation, true_labels(int(Path('fixed/val.txt').read_text()), case.masks))
+    # Training resizes and crops at random, and 0.x pads with 255.
+    assert set(np.unique(np.concatenate(train, axis=None))) - {255} == {0, 1}
+    assert all(1 in labels for labels in train)
 
 
 def assert_gives_the_true_labels(case):
@@ -119,11 +148,18 @@ def test_an_old_repair_checks_clean_and_gives_the_same_labels(name, folder):
     case = CASES[name]
     words = 'check fixed/config.py' if case.config else 'scan fixed/masks --num-classes 2'
     assert program.codes(command(f'{words} --format json', 0)) == []
-    apart(assert_gives_the_true_labels, case)
+    apart(assert_init_gives_the_true_labels if case.command == INIT else assert_gives_the_true_labels, case)
 
 
-@pytest.mark.parametrize('name', [name for name in RUNNABLE if name.endswith(('-pure', '0-rewritten'))])
+@pytest.mark.parametrize('name', [name for name in RUNNABLE if name.endswith(('-pure', '0-rewritten', '-init'))])
 def test_an_old_written_config_trains(name, folder):
     restore(name, folder)
     apart(command, 'train fixed/config.py --work-dir run', 0)
     assert program.codes_in(json.loads((folder / 'run/mmseg_guard/report.json').read_text())) == []
+
+
+@pytest.mark.skipif(LINE != 1, reason='pure-Python configs came with mmengine')
+def test_the_config_that_an_old_run_saved_still_builds(folder):
+    restore('second/mmseg1-pure', folder)
+    shutil.copy(STORED / 'second/mmseg1-pure/dumped.py', folder)
+    assert program.codes(command('check dumped.py --format json', 1)) == ['binary-mask-255']
