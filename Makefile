@@ -5,10 +5,10 @@ demo:
 	@python=$$(tools/stack.sh mmseg1) || { [ $$? -eq 3 ] && python=$$(tools/stack.sh onedl); } && $$python -m mmseg_guard demo
 
 test:
-	@tools/test.sh onedl mmseg1 mmseg0 bare37 bare313
+	@tools/test.sh mmseg1 mmseg0 onedl bare37 bare313
 
 test-all:
-	@tools/test.sh --all onedl mmseg1 mmseg0 bare37 bare313
+	@tools/test.sh --all mmseg1 mmseg0 onedl bare37 bare313
 
 # In the current Python, which needs pytest and a CUDA build of mmseg. It builds nothing and needs no network.
 test-gpu:

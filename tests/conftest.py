@@ -2,13 +2,12 @@ import gc
 import importlib.util
 import os
 import sys
-import zlib
 from pathlib import Path
 
 import pytest
 
-# The tests below these folders need mmseg or torch.
-SHARED_OUT = ('tests/openmmlab/', 'tests/pytorch/', 'tests/gpu/')
+from tests.harness.stacks import needs_mmseg, stacks_of
+
 # torch 1.13 from conda-forge can hang with threads once a loader has forked.
 os.environ['OMP_NUM_THREADS'] = '1'
 # The stacks are installed uncompiled. Without bytecode, each import of mmseg costs twice as much or more.
@@ -16,38 +15,38 @@ os.environ.pop('PYTHONDONTWRITEBYTECODE', None)
 sys.dont_write_bytecode = False
 
 
-def pytest_ignore_collect(collection_path, config):
-    name = Path(os.path.relpath(collection_path, config.rootpath)).as_posix()
-    if name.startswith(SHARED_OUT) and collection_path.name.startswith('test_'):
-        mmseg = importlib.util.find_spec('mmseg')
-        # mmseg 0.11 ships no scripts to train with.
-        if mmseg is None or not ((Path(mmseg.origin).parent / '.mim').is_dir() or name.endswith('test_fork.py')):
-            return True
-    return None
+def pytest_ignore_collect(collection_path):
+    if not (collection_path.match('test_*.py') and needs_mmseg(collection_path)):
+        return None
+    mmseg = importlib.util.find_spec('mmseg')
+    if mmseg is None:
+        return True
+    # mmseg 0.11 ships no scripts to train with.
+    has_scripts = (Path(mmseg.origin).parent / '.mim').is_dir()
+    return None if has_scripts or collection_path.name == 'test_fork.py' else True
 
 
 def pytest_addoption(parser):
     parser.addoption('--quick', action='store_true', help='Leave out the tests that are marked slow.')
-    parser.addoption('--share', metavar='I/N', help='Run only the share of the stack tests that falls to stack I of N.')
-    parser.addoption('--second-1x', action='store_true', help='Another stack runs the tests that need mmseg 1.x.')
+    parser.addoption('--stack', action='append', help='Run only the tests that are for this stack. May be repeated.')
+    parser.addoption('--all-mmseg', action='store_true', help='With --stack: also run every test that needs mmseg.')
+    parser.addoption('--part', default='1/1', metavar='I/N', help='Run every Nth test, from the Ith on.')
 
 
-def _falls_to(item, index, stacks):
-    if item.get_closest_marker('every_stack'):
+def _is_wanted(item, option):
+    if option.quick and item.get_closest_marker('slow'):
+        return False
+    stacks = stacks_of(item)
+    if option.all_mmseg and (needs_mmseg(item.path) or 'mmseg1' in stacks):
         return True
-    # A test with a skipif depends on the version, and might fall to one that skips it.
-    if item.get_closest_marker('each_version') or item.get_closest_marker('skipif'):
-        return not item.config.getoption('second_1x')
-    return not item.nodeid.startswith(SHARED_OUT) or zlib.crc32(item.nodeid.encode()) % stacks == index
+    return not option.stack or not stacks.isdisjoint(option.stack)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    share = tuple(map(int, (config.getoption('share') or '0/1').split('/')))
-    kept, left_out = [], []
-    for item in items:
-        too_slow = config.getoption('quick') and item.get_closest_marker('slow')
-        (kept if _falls_to(item, *share) and not too_slow else left_out).append(item)
-    config.hook.pytest_deselected(items=left_out)
+    part, parts = map(int, config.option.part.split('/'))
+    kept = [item for item in items if _is_wanted(item, config.option)][part - 1 :: parts]
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
     items[:] = kept
 
 

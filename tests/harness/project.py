@@ -36,7 +36,7 @@ NAMES = ('background', 'road', 'tree')
 
 
 def skip_if_old(reason):
-    """A skipif would make `make test` run the test on several stacks."""
+    """A skipif would make `make test` run the test on both versions."""
     return pytest.mark.skip(reason=reason) if IS_OLD else lambda test: test
 
 

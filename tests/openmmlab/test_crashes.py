@@ -72,6 +72,7 @@ def test_check_names_the_cause_once_and_its_help_finishes(project, crash):
     assert_finishes(train(project))
 
 
+@pytest.mark.each_version
 @cases(crash for crash in CRASHES if crash.is_late and crash.quick)
 def test_the_hook_halts_a_late_failure_before_the_first_iteration(project, crash):
     crash.make(project)

@@ -15,6 +15,7 @@ SNIPPETS = [
 ]
 
 
+@pytest.mark.each_version
 @pytest.mark.parametrize('snippet', SNIPPETS)
 def test_snippet(project, capsys, snippet):
     names = {}

@@ -57,6 +57,7 @@ def one_bit_masks(project):
 
 
 @quiet('binary-mask-255')
+@pytest.mark.each_version
 def own_transform_binarizes(project):
     project.binary()
     project.masks(lambda index: disc(index) * 255, splits=['train'] + ['val'] * MAJOR)
@@ -81,6 +82,7 @@ def leftover_upper_case_classes_beside_a_real_list(project):
 
 
 @quiet('label-out-of-range')
+@pytest.mark.each_version
 def own_loader_reads_npy(project):
     for index in range(6):
         np.save(project.root / f'data/ann/train/{index}.npy', stripes(3, index).astype(np.int32) * 1000)
@@ -99,6 +101,7 @@ def own_transform_remaps_one_rare_id(project):
 
 
 @quiet('label-out-of-range')
+@pytest.mark.each_version
 def mmsegs_own_loader_edited_in_place(project):
     project.masks(lambda index: stripes(3, index) * 50, splits=['train'] + ['val'] * MAJOR)
     project.plugin(
@@ -173,6 +176,7 @@ def litter_beside_the_files(project):
 
 
 @quiet('missing-mask')
+@pytest.mark.each_version
 def one_folder_dotted_and_unicode_stems_and_a_crlf_split(project):
     stems = [f'trhlina č.{index}.rf' for index in range(4)]
     for index, stem in enumerate(stems):
@@ -186,6 +190,7 @@ def one_folder_dotted_and_unicode_stems_and_a_crlf_split(project):
 
 
 @quiet('empty-dataset')
+@pytest.mark.each_version
 def unlabelled_test_split(project):
     project.set(f'{TEST}.data_prefix.seg_map_path' if MAJOR else f'{TEST}.ann_dir', 'ann/test')
 
@@ -217,6 +222,7 @@ def padding_remapped_to_the_ignore_value(project):
 
 
 @quiet('num-classes-mismatch', warns=['ignored-class'])
+@pytest.mark.each_version
 def class_subset_in_wrapped_datasets(project):
     project.dataset_class(('sky', *NAMES))
     project.masks(lambda index: stripes(4, index))

@@ -3,9 +3,12 @@
 import shutil
 import sys
 
+import pytest
+
 from tests.harness.support import REPO, run
 
 
+@pytest.mark.stacks('bare37', 'bare313', 'mmseg1', 'mmseg0', 'onedl')
 def test_pip_would_install_nothing_but_us(tmp_path):
     for name in ('mmseg_guard', 'configs'):
         shutil.copytree(REPO / name, tmp_path / name)

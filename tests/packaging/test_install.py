@@ -9,6 +9,7 @@ import pytest
 from tests.harness.support import REPO, run
 from tests.init import layouts
 
+pytestmark = pytest.mark.stacks('onedl')
 PIP = (sys.executable, '-m', 'pip', '--disable-pip-version-check')
 
 

@@ -25,7 +25,7 @@ from tests.released.cases import (
 )
 from tests.released.program import command
 
-pytestmark = pytest.mark.each_version
+pytestmark = pytest.mark.stacks('bare37', 'bare313', 'mmseg1', 'mmseg0')
 LINE = installed_line()
 RUNNABLE = [name for name, case in CASES.items() if case.line in (None, LINE)]
 # Fields that a finding has only "where known".

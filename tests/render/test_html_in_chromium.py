@@ -13,6 +13,7 @@ from mmseg_guard.render.html.page import render_html
 from tests.harness.chromium import dump_dom, find_chromium, screenshot
 from tests.harness.page import Page, has_colour
 
+pytestmark = pytest.mark.stacks('bare313')
 MASK_NAME = '"><img src=x onerror=alert(1)>&amp;.png'
 IMAGE_NAME = "'><marquee>photo.jpg"
 CLASS_NAMES = ('<script>document.title = "run"</script>', '</li></ul><h1>crack</h1><!--')

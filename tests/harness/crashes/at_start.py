@@ -2,6 +2,8 @@
 
 import copy
 
+import pytest
+
 from tests.harness.crashes.table import BEST, OPTIMIZER, crash, restoring, train_by_epochs
 from tests.harness.project import MAJOR, NAMES, SIDE, TEST, TRAIN, VAL
 
@@ -191,6 +193,7 @@ def other_image_suffix(project):
 
 
 @crash('empty-dataset', quick=True)
+@pytest.mark.each_version
 def mistyped_folder_and_no_palette(project):
     mend = restoring(project)
     for key in (TRAIN, VAL, TEST):

@@ -1,6 +1,7 @@
 """Runs that die in a training iteration."""
 
 import numpy as np
+import pytest
 
 from tests.harness.crashes.table import (
     BATCH_SIZE,
@@ -40,6 +41,7 @@ def tiny_crop(project):
 
 
 @crash('image-channels', 2351, quick=True)
+@pytest.mark.each_version
 def four_bands_and_the_default_loader(project):
     use_four_bands(project)
     if not MAJOR:

@@ -1,5 +1,7 @@
 """Runs that train, and die at their first validation."""
 
+import pytest
+
 from tests.harness.crashes.table import BEST, crash, remove_step, restoring, use_pidnet, use_segformer, validate_on
 from tests.harness.project import MAJOR, NAMES, SIDE, TEST, TRAIN, VAL, stripes
 
@@ -30,6 +32,7 @@ def beit_on_a_whole_image(project):
 
 
 @crash('mixed-image-sizes', 2041, 2644, 3181, quick=True)
+@pytest.mark.each_version
 def validation_batch_of_two_sizes(project):
     validate_on(project, (64, SIDE), (SIDE, SIDE))
     project.set('val_dataloader.batch_size' if MAJOR else 'data.val_dataloader.samples_per_gpu', 2)

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pytest
 import tifffile
 
 from tests.harness.faults.table import fault
@@ -18,6 +19,7 @@ def smaller_mask(project):
 
 
 @fault('size-mismatch', 'ann/train/1.png', severity='warning')
+@pytest.mark.each_version
 def smaller_mask_before_a_resize(project):
     project.save('ann/train/1.png', stripes(3, shape=(16, 16)))
     project.add_step(
@@ -115,6 +117,7 @@ def other_mask_suffix(project):
 
 
 @fault('missing-mask', 'ann_file' if MAJOR else 'split', 'safe')
+@pytest.mark.each_version
 def split_file_with_bom_and_blank_line(project):
     split = project.root / 'data/train.txt'
     split.write_bytes(b'\xef\xbb\xbf0\r\n1\r\n2\r\n3\r\n\r\n')
@@ -135,6 +138,7 @@ def split_file_saved_as_utf16(project):
 
 
 @fault('empty-dataset', 'ann_file' if MAJOR else 'split', before_hooks=True)
+@pytest.mark.each_version
 def split_file_saved_as_gbk(project):
     data, names = project.root / 'data', '0\n2\n3\n裂缝\n'
     (data / 'img/train/1.jpg').rename(data / 'img/train/裂缝.jpg')
@@ -145,6 +149,7 @@ def split_file_saved_as_gbk(project):
 
 
 @fault('empty-dataset', 'img_path' if MAJOR else 'img_dir', before_hooks=True)
+@pytest.mark.each_version
 def misspelt_folder(project):
     key = f'{TRAIN}.data_prefix.img_path' if MAJOR else f'{TRAIN}.img_dir'
     project.set(key, 'imgs/train')

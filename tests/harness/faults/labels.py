@@ -1,6 +1,7 @@
 """Faults in what the masks hold, and in what their values mean."""
 
 import numpy as np
+import pytest
 import tifffile
 from PIL import Image
 
@@ -185,6 +186,7 @@ def listed_background_reduced(project):
 
 
 @fault('reduce-zero-label-mismatch', f'{TRAIN}.pipeline.1.reduce_zero_label', 'asks')
+@pytest.mark.each_version
 def dataset_reduces_and_loader_does_not(project):
     project.masks(lambda index: stripes(4, index))
     project.datasets(reduce_zero_label=True)

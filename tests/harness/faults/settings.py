@@ -1,5 +1,7 @@
 """Faults in fill values, heads, losses and pipelines."""
 
+import pytest
+
 from tests.harness.faults.table import fault
 from tests.harness.project import (
     CURRENT,
@@ -33,6 +35,7 @@ def rotation_fills_a_class(project):
 
 
 @fault('pad-value-mismatch', f'{TRAIN}.pipeline.2', 'safe')
+@pytest.mark.each_version
 def pad_cannot_write_the_ignore_value(project):
     project.ignore_everywhere(-100)
     fill = dict(pad_val=dict(img=0, seg=-100)) if MAJOR else dict(seg_pad_val=-100)
@@ -119,6 +122,7 @@ def weights_without_the_background(project):
 
 
 @fault('class-weight-with-ignore', 'loss_decode.class_weight', 'safe', when=MAJOR == 1)
+@pytest.mark.every_stack
 def weights_and_images_smaller_than_the_crop(project):
     project.get('model.decode_head.loss_decode').update(class_weight=[0.5, 1.0, 2.0], avg_non_ignore=IS_ONEDL)
     project.set('model.data_preprocessor.size', (48, 48))

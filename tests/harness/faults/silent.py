@@ -1,5 +1,7 @@
 """Faults that never crash, and make the training or the scores worthless."""
 
+import pytest
+
 from tests.harness.faults.table import fault
 from tests.harness.mosaic import MOSAIC, mosaic
 from tests.harness.project import CURRENT, MAJOR, TEST, TRAIN, VAL, stripes, with_stray
@@ -26,6 +28,7 @@ def dice_beside_ignored_pixels(project):
 
 
 @fault('random-validation', f'{VAL}.pipeline', severity='warning')
+@pytest.mark.each_version
 def validation_changes_colours_at_random(project):
     keys = [f'{key}.pipeline' + ('' if MAJOR else '.1.transforms') for key in (VAL, TEST)]
     for key in keys:

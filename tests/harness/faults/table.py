@@ -23,10 +23,9 @@ FAULTS = []
 
 
 def stack_marks(make, when):
-    """A case runs on several stacks if it is only for some, or if its function looks at the version."""
-    if 'IS_ONEDL' in make.__code__.co_names:
-        return [pytest.mark.every_stack]
-    return [pytest.mark.each_version] if when is not None or 'MAJOR' in make.__code__.co_names else []
+    """The markers on a case's function. A case that only some versions have is looked for on each."""
+    marks = list(getattr(make, 'pytestmark', ()))
+    return marks if when is None else [*marks, pytest.mark.each_version]
 
 
 def cases(faults):
