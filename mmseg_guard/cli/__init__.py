@@ -62,6 +62,7 @@ def _run() -> int:
 
 
 def main() -> None:
+    """The entry point of `mmseg-guard` and of `python -m mmseg_guard`."""
     for stream in (sys.stdout, sys.stderr):
         # A name that the terminal cannot show is escaped, not fatal.
         if hasattr(stream, 'reconfigure'):

@@ -15,6 +15,7 @@ from mmseg_guard.render.json import render_json
 from mmseg_guard.render.text import render_report
 
 _COLORS = {'error': 'red', 'warning': 'yellow'}
+_HEADLINE = re.compile(r'^(error|warning)\[[a-z0-9-]+\]', re.MULTILINE)
 
 format_option = click.option(
     '--format', 'output_format', type=click.Choice(['text', 'json']), default='text', help='How to print the report.'
@@ -32,11 +33,16 @@ def write_out(text: str) -> None:
             raise
 
 
+def _shows_colors() -> bool:
+    if os.environ.get('NO_COLOR') or os.environ.get('TERM') == 'dumb':
+        return False
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
 def print_text(text: str) -> None:
     """Print rendered findings, with coloured headlines on a terminal."""
-    if sys.stdout and sys.stdout.isatty() and not os.environ.get('NO_COLOR') and os.environ.get('TERM') != 'dumb':
-        headline = re.compile(r'^(error|warning)\[[a-z0-9-]+\]', re.MULTILINE)
-        text = headline.sub(lambda match: click.style(match.group(), fg=_COLORS[match.group(1)], bold=True), text)
+    if _shows_colors():
+        text = _HEADLINE.sub(lambda match: click.style(match[0], fg=_COLORS[match[1]], bold=True), text)
     write_out(text + '\n')
 
 
@@ -68,6 +74,7 @@ html_option = click.option(
 
 
 def deliver_report(report: Report, title: str, output_format: str, html: str | None) -> int:
+    """As ``print_report``, and it writes the page to ``html`` if that is given."""
     status = print_report(report, output_format)
     if html:
         write_html(report, title, html)

@@ -1,1 +1,1 @@
-"""`mmseg-guard demo`: generated data, and the story from a halt to a run that learns."""
+"""`mmseg-guard demo`: generated data, and the steps from a halt to a run that learns."""

@@ -10,13 +10,17 @@ from PIL import Image, ImageDraw
 
 _SPLITS = {'train': 120, 'val': 8}
 _SIDE = 96
+_SHAPE_SIDE = 24
 
 
 def _crack(random: np.random.RandomState) -> np.ndarray:
     """A wandering line, saved as 0 and 255 as drawing tools do."""
     mask = Image.new('L', (_SIDE, _SIDE))
-    across = np.clip(random.randint(20, _SIDE - 20) + np.cumsum(random.randint(-12, 13, 7)), 4, _SIDE - 4)
-    points = list(zip(np.linspace(0, _SIDE, 7).tolist(), across.tolist()))
+    start = random.randint(20, _SIDE - 20)
+    turns = random.randint(-12, 13, 7)
+    across = np.clip(start + np.cumsum(turns), 4, _SIDE - 4)
+    along = np.linspace(0, _SIDE, len(turns))
+    points = list(zip(along.tolist(), across.tolist()))
     ImageDraw.Draw(mask).line(points, fill=255, width=random.randint(4, 8), joint='curve')
     return np.array(mask).T if random.rand() < 0.5 else np.array(mask)
 
@@ -26,9 +30,11 @@ def _shapes(random: np.random.RandomState) -> np.ndarray:
     width, height = random.randint(48, _SIDE, 2).tolist()
     mask = Image.new('L', (width, height))
     draw = ImageDraw.Draw(mask)
-    for label, shape in enumerate((draw.ellipse, draw.rectangle, draw.ellipse), start=1):
-        left, top = random.randint(0, width - 24), random.randint(0, height - 24)
-        shape((left, top, left + 24, top + 24 // (1 + (label == 3))), fill=label)
+    circle, square, oval = (draw.ellipse, _SHAPE_SIDE), (draw.rectangle, _SHAPE_SIDE), (draw.ellipse, _SHAPE_SIDE // 2)
+    for label, (draw_shape, shape_height) in enumerate((circle, square, oval), start=1):
+        left = random.randint(0, width - _SHAPE_SIDE)
+        top = random.randint(0, height - _SHAPE_SIDE)
+        draw_shape((left, top, left + _SHAPE_SIDE, top + shape_height), fill=label)
     return np.array(mask)
 
 
@@ -43,10 +49,10 @@ def _write(
             os.makedirs(os.path.join(folder, kind, split), exist_ok=True)
         for index in range(number):
             mask = np.ascontiguousarray(draw_mask(random))
-            photo = table[mask] + random.normal(0, 14, (*mask.shape, 1)) + random.normal(0, 10)
-            Image.fromarray(photo.clip(0, 255).astype(np.uint8)).save(
-                os.path.join(folder, 'img', split, f'{index:04}.jpg')
-            )
+            grain = random.normal(0, 14, (*mask.shape, 1))
+            exposure = random.normal(0, 10)
+            photo = (table[mask] + grain + exposure).clip(0, 255).astype(np.uint8)
+            Image.fromarray(photo).save(os.path.join(folder, 'img', split, f'{index:04}.jpg'))
             Image.fromarray(mask).save(os.path.join(folder, 'ann', split, f'{index:04}.png'))
 
 

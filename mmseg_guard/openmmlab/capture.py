@@ -1,4 +1,4 @@
-"""A live exception as a `Failure`. It reads names and shapes from the traceback, and never a tensor's values."""
+"""A live exception as a `Failure`. Only here are the variables of a traceback read: names and shapes, never values."""
 
 from __future__ import annotations
 
@@ -11,10 +11,13 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.core.failure import Building, Failure, Frame, Shape, Stage, stage_of
 from mmseg_guard.errors import exception_chain
-from mmseg_guard.system.log import parse_log
+from mmseg_guard.system.log import fold
 from mmseg_guard.system.tracebacks import find_failures, frames_of, only_repeats
 
+# Some errors quote a whole config. The table of failures reads no further than this.
 _TEXT_LENGTH = 2_000
+# A tensor with this many dimensions is a stack of images or label maps.
+_STACKED_DIMENSIONS = 4
 _STEP_FUNCTIONS = ('run_iter', 'train_step', 'val_step', 'test_step')
 
 
@@ -37,9 +40,9 @@ def capture_failure(
         case: What the rehearsal tried, in plain words.
     """
     failure, live = _unwrapped(error)
-    failure = dataclasses.replace(
-        failure, stage=stage_of(failure.frames) if stage is Stage.UNKNOWN else stage, key=key, case=case
-    )
+    if stage is Stage.UNKNOWN:
+        stage = stage_of(failure.frames)
+    failure = dataclasses.replace(failure, stage=stage, key=key, case=case)
     # The frames hold the user's objects, and any of them may raise when it is read.
     with contextlib.suppress(Exception):
         failure = dataclasses.replace(failure, key=_model_key(live) or key, building=_building(live))
@@ -60,11 +63,21 @@ def _unwrapped(error: BaseException) -> tuple[Failure, list[FrameType]]:
         repeated, inner_live = _as_raised(inner)
         if not only_repeats(failure, repeated):
             break
-        failure, live = dataclasses.replace(failure, frames=failure.frames + repeated.frames), live + inner_live
-    in_worker = find_failures(parse_log(failure.text).text) if 'Original Traceback' in failure.text else ()
-    if in_worker:
-        failure = dataclasses.replace(in_worker[-1], frames=failure.frames + in_worker[-1].frames)
-    return dataclasses.replace(failure, text=' '.join(failure.text[:_TEXT_LENGTH].split())), live
+        failure = dataclasses.replace(failure, frames=failure.frames + repeated.frames)
+        live += inner_live
+    failure = _into_worker(failure)
+    one_line = ' '.join(failure.text[:_TEXT_LENGTH].split())
+    return dataclasses.replace(failure, text=one_line), live
+
+
+def _into_worker(failure: Failure) -> Failure:
+    """torch passes a loader worker's exception on as text, with its traceback in it."""
+    if 'Original Traceback' not in failure.text:
+        return failure
+    in_worker = find_failures(fold(failure.text))
+    if not in_worker:
+        return failure
+    return dataclasses.replace(in_worker[-1], frames=failure.frames + in_worker[-1].frames)
 
 
 def _as_raised(error: BaseException) -> tuple[Failure, list[FrameType]]:
@@ -88,15 +101,23 @@ def _model_key(live: Sequence[FrameType]) -> str:
     segmentor = next((module for module in modules if 'decode_head' in vars(module).get('_modules', ())), None)
     if segmentor is None:
         return ''
-    keys = {id(module): key for key, module in segmentor.named_modules(prefix='model')}
-    return next(keys[id(module)] for module in reversed(modules) if id(module) in keys)
+    parts = list(segmentor.named_modules(prefix='model'))
+    for running in reversed(modules):
+        for key, module in parts:
+            if module is running:
+                return key
+    return ''
 
 
 def _building(live: Sequence[FrameType]) -> Building | None:
-    names = next((frame.f_locals for frame in reversed(live) if frame.f_code.co_name == 'build_from_cfg'), {})
-    if 'obj_type' not in names:
+    """From the variables of the innermost ``build_from_cfg``, which mmcv and mmengine name alike."""
+    builders = [frame for frame in live if frame.f_code.co_name == 'build_from_cfg']
+    if not builders or 'obj_type' not in builders[-1].f_locals:
         return None
-    name, built = str(getattr(names['obj_type'], '__name__', names['obj_type'])), names.get('obj_cls')
+    names = builders[-1].f_locals
+    # The type is a name, or in a pure-Python config the class itself.
+    name = str(getattr(names['obj_type'], '__name__', names['obj_type']))
+    built = names.get('obj_cls')
     if built is None:
         return Building(name, registered=tuple(names['registry'].module_dict))
     return Building(name, tuple(dict.fromkeys(_parameters(built))))
@@ -104,12 +125,13 @@ def _building(live: Sequence[FrameType]) -> Building | None:
 
 def _parameters(built: Any) -> Iterator[str]:
     """A class that takes ``**kwargs`` is assumed to pass them to its base."""
-    for base in getattr(built, '__mro__', ())[:-1]:
-        if '__init__' in vars(base):
-            found = list(inspect.signature(base.__init__).parameters.values())[1:]
-            yield from (item.name for item in found if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL))
-            if not any(item.kind is item.VAR_KEYWORD for item in found):
-                return
+    for base in getattr(built, '__mro__', ()):
+        if base is object or '__init__' not in vars(base):
+            continue
+        after_self = list(inspect.signature(base.__init__).parameters.values())[1:]
+        yield from (item.name for item in after_self if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL))
+        if not any(item.kind is item.VAR_KEYWORD for item in after_self):
+            return
 
 
 def _batch_in(live: Sequence[FrameType]) -> Any:
@@ -124,24 +146,33 @@ def _batch_in(live: Sequence[FrameType]) -> Any:
 
 def _with_data(failure: Failure, batch: Any, live: Sequence[FrameType]) -> Failure:
     """A transform that raised has its own sample, which says more than the batch."""
-    samples = [frame.f_locals.get('results') for frame in live]
-    sample = next((item for item in reversed(samples) if isinstance(item, Mapping) and _file_of(item)), None)
-    if sample is not None:
-        shapes = {name: tuple(value.shape) for name, value in sample.items() if hasattr(value, 'shape')}
-        return dataclasses.replace(
-            failure,
-            files=(_file_of(sample),),
-            image_shapes=(shapes['img'][:2],) if 'img' in shapes else (),
-            label_shapes=tuple(shapes[name] for name in ('gt_seg_map', 'gt_semantic_seg') if name in shapes),
-        )
-    if not isinstance(batch, Mapping):
-        return failure
-    packed = list(_leaves(batch.get('data_samples')))
-    metas = [item.metainfo for item in packed] or list(_leaves(batch.get('img_metas')))
-    labels = [item.gt_sem_seg.data for item in packed if 'gt_sem_seg' in item] or batch.get('gt_semantic_seg')
+    for frame in reversed(live):
+        sample = frame.f_locals.get('results')
+        if isinstance(sample, Mapping) and _file_of(sample):
+            return _with_sample(failure, sample)
+    if isinstance(batch, Mapping):
+        return _with_batch(failure, batch)
+    return failure
+
+
+def _with_sample(failure: Failure, sample: Mapping[str, Any]) -> Failure:
+    shapes = {name: tuple(value.shape) for name, value in sample.items() if hasattr(value, 'shape')}
     return dataclasses.replace(
         failure,
-        files=tuple(dict.fromkeys(filter(None, map(_file_of, metas)))),
+        files=(_file_of(sample),),
+        image_shapes=(shapes['img'][:2],) if 'img' in shapes else (),
+        label_shapes=tuple(shapes[name] for name in ('gt_seg_map', 'gt_semantic_seg') if name in shapes),
+    )
+
+
+def _with_batch(failure: Failure, batch: Mapping[str, Any]) -> Failure:
+    data_samples = list(_leaves(batch.get('data_samples')))
+    metas = [item.metainfo for item in data_samples] or list(_leaves(batch.get('img_metas')))
+    labels = [item.gt_sem_seg.data for item in data_samples if 'gt_sem_seg' in item] or batch.get('gt_semantic_seg')
+    files = [path for path in map(_file_of, metas) if path]
+    return dataclasses.replace(
+        failure,
+        files=tuple(dict.fromkeys(files)),
         image_shapes=tuple(_sizes(batch.get('inputs', batch.get('img')))),
         label_shapes=tuple(_sizes(labels)),
     )
@@ -162,6 +193,8 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _sizes(tensors: Any) -> Iterator[Shape]:
+    """The height and width of each image or label map."""
     for tensor in _leaves(tensors):
         shape = tuple(map(int, getattr(tensor, 'shape', ())))
-        yield from [shape[-2:]] * (shape[0] if len(shape) == 4 else 1)
+        number = shape[0] if len(shape) == _STACKED_DIMENSIONS else 1
+        yield from [shape[-2:]] * number

@@ -37,7 +37,7 @@ def test_snippet(project, capsys, snippet):
 
 @pytest.mark.skipif(MAJOR == 0, reason='the README shows the wording for 1.x')
 def test_the_readmes_diagnosis_is_the_demos(tmp_path):
-    from mmseg_guard.demo.story import prepare
+    from mmseg_guard.demo.run import prepare
     from tests.harness.runs import run_script
 
     prepare(str(tmp_path / 'demo'))

@@ -36,6 +36,7 @@ _FIRST_COLOURS: tuple[Colour, ...] = (
 _GOLDEN_RATIO, _ROOT_TWO = 1.6180339887, 1.4142135624
 # Colours are chosen one by one for this many values; a photograph saved as a mask has 100,000.
 _VALUES_NAMED = 512
+# A mask whose channels all stay below this looks black.
 _DARKEST_VISIBLE = 64
 
 
@@ -53,14 +54,17 @@ class Legend(NamedTuple):
 
 
 def _series(index: int) -> Colour:
+    """An endless series of distinct colours. Its hues leave out red."""
     if 0 <= index < len(_FIRST_COLOURS):
         return _FIRST_COLOURS[index]
     hue = 0.08 + 0.76 * (index * _GOLDEN_RATIO % 1)
     brightness = 0.62 + 0.36 * (index * _ROOT_TWO % 1)
-    red, green, blue = colorsys.hsv_to_rgb(hue, (0.85, 0.45, 0.7)[index % 3], brightness)
+    saturation = (0.85, 0.45, 0.7)[index % 3]
+    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, brightness)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
+# For values that have no label. They come from far along the series, where no class is.
 _SPARE_COLOURS = np.array([_series(index) for index in range(1000, 1251)], np.uint8)
 
 
@@ -81,16 +85,16 @@ class Colouring:
         parts: Sequence[np.ndarray],
         label_of: Mapping[Value, int],
         split: SplitSummary | None,
-        keep_own_colours: bool,
+        keep_stored_colours: bool,
     ) -> None:
         self._label_of, self._split = label_of, split
         seen = np.concatenate([part.reshape(-1, *parts[0].shape[2:]) for part in parts])
         self._keys, first, counts = np.unique(keys_of(seen[None])[0], return_index=True, return_counts=True)
         self._values = seen[first]
         self._commonest = np.argsort(-counts, kind='stable')
-        own = _own_colours(self._values) if keep_own_colours else None
-        self.recoloured = own is None
-        self._colours = self._chosen_colours() if own is None else own
+        stored = _stored_colours(self._values) if keep_stored_colours else None
+        self.recoloured = stored is None
+        self._colours = self._chosen_colours() if stored is None else stored
 
     def paint(self, part: np.ndarray) -> np.ndarray:
         """H x W x 3, uint8."""
@@ -103,9 +107,12 @@ class Colouring:
     def legend(self, offending: np.ndarray | None = None) -> Legend:
         """``offending`` holds a flag for each of ``values()``. Those get at least half of a legend that is cut."""
         flags = np.zeros(len(self._values), bool) if offending is None else offending[0]
-        bad, good = (self._commonest[flags[self._commonest] == wanted] for wanted in (True, False))
-        good = good[: LEGEND_ENTRIES - min(len(bad), LEGEND_ENTRIES // 2)]
-        shown = [*self._by_value(good), *self._by_value(bad[: LEGEND_ENTRIES - len(good)])]
+        is_bad = flags[self._commonest]
+        bad, good = self._commonest[is_bad], self._commonest[~is_bad]
+        kept_for_bad = min(len(bad), LEGEND_ENTRIES // 2)
+        good = good[: LEGEND_ENTRIES - kept_for_bad]
+        bad = bad[: LEGEND_ENTRIES - len(good)]
+        shown = [*self._by_value(good), *self._by_value(bad)]
         entries = []
         for index in shown:
             value = value_of(self._values[index])
@@ -135,7 +142,7 @@ class Colouring:
         return name if label == value else f'\N{RIGHTWARDS ARROW} {label} {name}'.rstrip()
 
 
-def _own_colours(values: np.ndarray) -> np.ndarray | None:
+def _stored_colours(values: np.ndarray) -> np.ndarray | None:
     """A colour mask's colours, unless they hide its content: ids such as (1, 1, 1), or a shape kept in alpha."""
     if values.ndim != 2 or values.shape[1] not in (3, 4) or values.dtype != np.uint8:
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -24,12 +24,18 @@ from mmseg_guard.render.html.pictures import (
     pixels_of,
     size_text,
 )
-from mmseg_guard.render.html.shrink import fit, matcher, shrink
+from mmseg_guard.render.html.shrink import fit, matcher, shrink, span
 
 SHEET_SIDE, CROP_SIDE = 288, 112
 # A crop is cut from the image at this size, and is at least this many of its pixels wide.
 _CROPPED_FROM, _SMALLEST_CROP = 1024, 48
-_BRIGHT = 200
+# A crop doubles its side for as long as that multiplies the class's pixels in it by this much.
+_WORTH_GROWING = 1.8
+# In a crop the class is brightened up to this level, by at most this factor, and the rest is dimmed.
+_BRIGHT, _LARGEST_GAIN, _DIMMED = 200, 4, 0.45
+# A few glints do not count as the brightness of an object.
+_BRIGHTNESS_PERCENTILE = 98
+_DARK_GROUND = np.uint8(16)
 
 
 def draw_overlay(example: Example, split: SplitSummary) -> Figure:
@@ -48,6 +54,7 @@ def draw_crop(example: Example, split: SplitSummary, label: int) -> Figure:
 
 
 def _edges(keys: np.ndarray) -> np.ndarray:
+    """The pixels that differ from the one above or to the left."""
     keys = np.atleast_3d(keys)
     edges = np.zeros(keys.shape[:2], bool)
     edges[1:] = (keys[1:] != keys[:-1]).any(axis=2)
@@ -61,14 +68,17 @@ def _blended(behind: np.ndarray, painted: np.ndarray) -> np.ndarray:
 
 
 def _draw_overlay(figure: Figure, example: Example, split: SplitSummary) -> None:
-    photo, pixels = photo_of(figure, example, SHEET_SIDE), pixels_of(figure, example)
+    photo = photo_of(figure, example, SHEET_SIDE)
+    pixels = pixels_of(figure, example)
     if pixels is None:
         return
     shape = fit(pixels.shape[0], pixels.shape[1], SHEET_SIDE)
     small = shrink(pixels, shape)
-    colouring = Colouring([small], labels_by_value(example, [small]), split, keep_own_colours=not example.label_of)
-    painted, behind = colouring.paint(small), aligned(photo, example, pixels, shape)
-    caption, width = size_text(pixels.shape), shape[1] / max(shape)
+    colouring = Colouring([small], labels_by_value(example, [small]), split, keep_stored_colours=not example.label_of)
+    painted = colouring.paint(small)
+    behind = aligned(photo, example, pixels, shape)
+    caption = size_text(pixels.shape)
+    width = shape[1] / max(shape)
     if behind is None:
         figure.pictures.append(picture('Labels', caption, painted, width))
         if photo:
@@ -86,40 +96,55 @@ def _draw_comparison(figure: Figure, example: Comparison, split: SplitSummary | 
         masks[example.other_title] = example.other_turn.apply(other) if example.other_turn else other
     if photo is None:
         return
-    behind, width = photo.thumbnail, photo.shape[1] / max(photo.shape)
+    behind = photo.thumbnail
+    width = photo.shape[1] / max(photo.shape)
     figure.pictures.append(picture('Image', size_text(photo.shape), behind, width, JPEG))
     for caption, pixels in masks.items():
         if pixels is not None:
             small = shrink(pixels, (behind.shape[0], behind.shape[1]))
-            painted = Colouring([small], example.label_of, split, keep_own_colours=True).paint(small)
+            painted = Colouring([small], example.label_of, split, keep_stored_colours=True).paint(small)
             figure.pictures.append(picture('Overlay', f'with {caption}', _blended(behind, painted), width, JPEG))
+
+
+class _Square(NamedTuple):
+    top: int
+    left: int
+    side: int
+    # How many pixels of the class it holds.
+    pixels: int
+
+
+def _densest_square(sums: np.ndarray, side: int) -> _Square:
+    """``sums`` holds, for each corner, the count of the class's pixels above it and to its left."""
+    inside = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
+    most = int(inside.max())
+    places = np.argwhere(inside == most)
+    # Of the squares that hold as much, the middle one has the class in its centre.
+    distances = np.abs(places - places.mean(axis=0)).sum(axis=1)
+    top, left = places[distances.argmin()].tolist()
+    return _Square(top, left, side, most)
 
 
 def _window(holds: np.ndarray) -> tuple[slice, slice]:
     """A square round the densest part, which grows while it gains much of the class."""
     height, width = holds.shape
+    largest = min(height, width)
     sums = np.pad(holds.cumsum(axis=0, dtype=np.int32).cumsum(axis=1), ((1, 0), (1, 0)), mode='constant')
-    side, best = min(_SMALLEST_CROP, height, width), (0, 0, 0, 0)
-    while True:
-        inside = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
-        most = int(inside.max())
-        if most < 1.8 * best[0]:
+    best = _densest_square(sums, min(_SMALLEST_CROP, largest))
+    while best.side < largest:
+        doubled = _densest_square(sums, min(2 * best.side, largest))
+        if doubled.pixels < _WORTH_GROWING * best.pixels:
             break
-        places = np.argwhere(inside == most)
-        # Of the squares that hold as much, the middle one has the class in its centre.
-        top, left = places[np.abs(places - places.mean(axis=0)).sum(axis=1).argmin()].tolist()
-        best = most, top, left, side
-        if side == min(height, width):
-            break
-        side = min(2 * side, height, width)
-    _, top, left, side = best
-    wider = min(side * 5 // 4, height, width)
-    top, left = (max(0, min(start - (wider - side) // 2, end - wider)) for start, end in ((top, height), (left, width)))
-    return slice(top, top + wider), slice(left, left + wider)
+        best = doubled
+    # A quarter more, to show what surrounds the class.
+    side = min(best.side + best.side // 4, largest)
+    margin = (side - best.side) // 2
+    return span(best.top - margin, side, height), span(best.left - margin, side, width)
 
 
 def _draw_crop(figure: Figure, example: Example, split: SplitSummary, label: int) -> None:
-    photo, pixels = photo_of(figure, example, _CROPPED_FROM), pixels_of(figure, example)
+    photo = photo_of(figure, example, _CROPPED_FROM)
+    pixels = pixels_of(figure, example)
     if pixels is None:
         return
     shape = fit(pixels.shape[0], pixels.shape[1], _CROPPED_FROM)
@@ -128,15 +153,24 @@ def _draw_crop(figure: Figure, example: Example, split: SplitSummary, label: int
     if not holds.any():
         figure.notes.append('Too small to show.')
         return
-    window, behind = _window(holds), aligned(photo, example, pixels, shape)
-    colour, size = np.array(label_colour(label, split), np.uint8), (CROP_SIDE, CROP_SIDE)
+    window = _window(holds)
+    behind = aligned(photo, example, pixels, shape)
+    colour = np.array(label_colour(label, split), np.uint8)
+    size = (CROP_SIDE, CROP_SIDE)
     inside = shrink(holds[window], size)
     if behind is None:
-        crop: Any = np.where(inside[..., None], colour, np.uint8(16))
+        crop = np.where(inside[..., None], colour, _DARK_GROUND)
     else:
-        crop = np.asarray(Image.fromarray(np.ascontiguousarray(behind[window])).resize(size))
-        # An object in the shade would be black on a dimmed ground.
-        gain = np.clip(_BRIGHT / max(1.0, np.percentile(crop.max(axis=2)[inside], 98)), 1, 4) if inside.any() else 1
-        crop = (crop * np.where(inside[..., None], gain, 0.45)).clip(0, 255).astype(np.uint8)
+        resized = Image.fromarray(np.ascontiguousarray(behind[window])).resize(size)
+        crop = _highlighted(np.asarray(resized), inside)
         crop[_edges(inside)] = colour
     figure.pictures.append(picture(f'Class {label}', '', crop, 1, JPEG))
+
+
+def _highlighted(photo: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The ground is dimmed. An object in the shade would then be black on it, so the object is brightened."""
+    gain = 1.0
+    if inside.any():
+        brightness = float(np.percentile(photo.max(axis=2)[inside], _BRIGHTNESS_PERCENTILE))
+        gain = float(np.clip(_BRIGHT / max(1.0, brightness), 1, _LARGEST_GAIN))
+    return (photo * np.where(inside[..., None], gain, _DIMMED)).clip(0, 255).astype(np.uint8)

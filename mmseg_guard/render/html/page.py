@@ -8,7 +8,7 @@ import os
 import textwrap
 import time
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, NamedTuple
 
 import jinja2
 
@@ -34,6 +34,9 @@ _WRAPPING = 500
 EXAMPLES_PER_FINDING = 3
 # This bounds the time: every figure decodes a mask and an image.
 FIGURES_PER_PAGE = 36
+# A class has up to this many close-ups. They take their turns among the overlays as if it had them all.
+_CROPS_PER_CLASS = 3
+# More of these than a reader can look through. They keep one odd report from using up the page.
 _CLASSES_CROPPED = 200
 _LABELS_LISTED = 1000
 _STRAYS_LISTED = 5
@@ -42,6 +45,8 @@ _LONGEST_NAME = 1000
 
 
 class _Budget:
+    """The bytes that the page may still take."""
+
     def __init__(self, size: int) -> None:
         self.left = size
 
@@ -75,7 +80,19 @@ class _Card:
     same_as: str = ''
 
 
+class _SheetJob(NamedTuple):
+    """One picture of a split to draw: an overlay, or with a label a close-up of that class."""
+
+    # From 0 to 1. The jobs are done in this order.
+    turn: float
+    card: _Card
+    example: Example
+    label: int | None = None
+
+
 class _Share(NamedTuple):
+    """One row of a split's chart."""
+
     label: str
     name: str
     colour: str
@@ -104,12 +121,11 @@ def render_html(report: Report, title: str = '', seconds: float = 60) -> str:
     split_cards = [_Card(*pair) for pair in zip(report.splits, charts)]
     _add_examples(finding_cards, report, parts, budget)
     _add_sheets(split_cards, parts, budget, time.monotonic() + seconds)
-    has_warnings = any(finding.severity == WARNING for finding in findings)
     return templates.get_template('report.html').render(
         report=report,
         title=title,
         verdict=verdict(report).capitalize(),
-        tone=ERROR if report.errors else WARNING if has_warnings or report.crashed or report.read_no_label else 'clean',
+        tone=_tone(report),
         findings=finding_cards,
         splits=split_cards,
         checked=checked,
@@ -118,65 +134,95 @@ def render_html(report: Report, title: str = '', seconds: float = 60) -> str:
     )
 
 
-def _in_turn(cards: list[_Card], examples_of: Callable[[Any], Sequence[Example]]) -> list[tuple[_Card, Example]]:
-    """Every card's first example comes before any card's second."""
-    turns = [(turn, card, example) for card in cards for turn, example in enumerate(examples_of(card.subject))]
-    return [(card, example) for _, card, example in sorted(turns, key=lambda entry: entry[0])]
+def _tone(report: Report) -> str:
+    """The CSS class of the verdict."""
+    if report.errors:
+        return ERROR
+    if report.findings or report.crashed or report.read_no_label:
+        return WARNING
+    return 'clean'
+
+
+def _examples_in_turn(cards: list[_Card]) -> Iterator[tuple[_Card, Example]]:
+    """Every finding's first example comes before any finding's second."""
+    for turn in range(EXAMPLES_PER_FINDING):
+        for card in cards:
+            if turn < len(card.subject.examples):
+                yield card, card.subject.examples[turn]
 
 
 def _add_examples(cards: list[_Card], report: Report, parts: Any, budget: _Budget) -> None:
+    # Any split that has class names will do for the legends.
     split = max(report.splits, key=lambda split: bool(split.class_names), default=None)
     allowed = FIGURES_PER_PAGE
-    for card, example in _in_turn(cards, lambda finding: finding.examples[:EXAMPLES_PER_FINDING]):
-        draw: Any = draw_comparison if isinstance(example, Comparison) else draw_example
-        figure = parts.example(draw(example, split)) if allowed else None
-        if figure is not None and budget.admits(figure):
-            card.figures.append(figure)
-            allowed -= 1
-        else:
-            card.figures_left_out, allowed = True, 0
+    for card, example in _examples_in_turn(cards):
+        if allowed:
+            draw: Any = draw_comparison if isinstance(example, Comparison) else draw_example
+            figure = parts.example(draw(example, split))
+            if budget.admits(figure):
+                card.figures.append(figure)
+                allowed -= 1
+                continue
+        allowed = 0
+        card.figures_left_out = True
 
 
-def _sheet_jobs(cards: list[_Card]) -> list[tuple[_Card, Example, int | None]]:
-    """Each overlay, and each crop with its label. Whenever time or space ends, every kind has had its share."""
-    jobs: list[tuple[float, _Card, Example, int | None]] = []
+def _sheet_jobs(cards: list[_Card]) -> list[_SheetJob]:
+    """In such an order that, whenever time or space ends, every kind has had its share."""
+    jobs: list[_SheetJob] = []
     cropped: set[int] = set()
     first_with: dict[tuple[str, ...], str] = {}
     for card in cards:
         split: SplitSummary = card.subject
         masks = tuple(sample.mask for sample in split.samples)
+        first = first_with.setdefault(masks, split.name)
         # The test split is often the validation split.
-        if masks and first_with.setdefault(masks, split.name) != split.name:
-            card.same_as = first_with[masks]
+        if masks and first != split.name:
+            card.same_as = first
             continue
-        jobs += [(turn / len(masks), card, sample, None) for turn, sample in enumerate(split.samples)]
-        classes = [label for label in split.holders if 0 <= label < split.num_classes and label not in cropped]
-        classes = [label for label in classes if label != split.ignore_index][: _CLASSES_CROPPED - len(cropped)]
+        jobs += [_SheetJob(index / len(masks), card, sample) for index, sample in enumerate(split.samples)]
+        classes = [label for label in split.holders if _is_class(label, split) and label not in cropped]
+        classes = classes[: _CLASSES_CROPPED - len(cropped)]
         cropped.update(classes)
         for place, label in enumerate(classes):
-            holders = enumerate(split.holders[label])
-            jobs += [((turn + place / len(classes)) / 3, card, example, label) for turn, example in holders]
-    return [job[1:] for job in sorted(jobs, key=lambda job: job[0])]
+            for index, example in enumerate(split.holders[label]):
+                turn = (index + place / len(classes)) / _CROPS_PER_CLASS
+                jobs.append(_SheetJob(turn, card, example, label))
+    return sorted(jobs, key=lambda job: job.turn)
 
 
 def _add_sheets(cards: list[_Card], parts: Any, budget: _Budget, deadline: float) -> None:
-    is_full = False
-    for card, example, label in _sheet_jobs(cards):
-        if not is_full and time.monotonic() < deadline:
-            figure = draw_overlay(example, card.subject) if label is None else draw_crop(example, card.subject, label)
-            part = parts.overlay(figure) if label is None else parts.crop(figure)
-            is_full = not budget.admits(part)
-            if not is_full:
-                (card.figures if label is None else card.crops.setdefault(label, [])).append(part)
-                continue
-        card.figures_left_out = True
+    has_room = True
+    for job in _sheet_jobs(cards):
+        has_room = has_room and time.monotonic() < deadline and _add_to_sheet(job, parts, budget)
+        if not has_room:
+            job.card.figures_left_out = True
+
+
+def _add_to_sheet(job: _SheetJob, parts: Any, budget: _Budget) -> bool:
+    """Whether the picture fits into the page."""
+    if job.label is None:
+        part = parts.overlay(draw_overlay(job.example, job.card.subject))
+    else:
+        part = parts.crop(draw_crop(job.example, job.card.subject, job.label))
+    if not budget.admits(part):
+        return False
+    if job.label is None:
+        job.card.figures.append(part)
+    else:
+        job.card.crops.setdefault(job.label, []).append(part)
+    return True
+
+
+def _is_class(label: int, split: SplitSummary) -> bool:
+    return 0 <= label < split.num_classes and label != split.ignore_index
 
 
 def _shares(split: SplitSummary) -> list[_Share]:
     """One row a label. Ignored pixels and strays are listed even where the classes are too many."""
     shares = split.shares()
-    classes = [label for label in shares if 0 <= label < split.num_classes and label != split.ignore_index]
-    strays = [label for label in shares if not 0 <= label < split.num_classes and label != split.ignore_index]
+    classes = [label for label in shares if _is_class(label, split)]
+    strays = [label for label in shares if not _is_class(label, split) and label != split.ignore_index]
 
     def row(label: int, suspect: bool) -> _Share:
         numbers = shares[label], split.pixels.get(label, 0), split.masks_with.get(label)
@@ -199,7 +245,10 @@ def _shares(split: SplitSummary) -> list[_Share]:
 
 def _clipped(text: str, limit: int = _LONGEST_TEXT) -> str:
     """Cut from the middle: a path ends in its file name, and advice in its command."""
-    return text if len(text) <= limit else f'{text[: limit // 2]} [...] {text[-(limit // 2) :]}'
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f'{text[:half]} [...] {text[-half:]}'
 
 
 def _name(text: object, limit: int = _LONGEST_NAME) -> str:

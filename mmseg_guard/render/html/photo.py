@@ -15,6 +15,8 @@ from mmseg_guard.render.html.shrink import fit, shrink
 
 # 8,192 x 8,192, or 256 MB once decoded. A thumbnail is not worth more memory than that.
 MAX_DECODED_PIXELS = 2**26
+# EXIF's orientation 1 is upright.
+_TURNING_ORIENTATIONS = range(2, 9)
 # Pillow 9.1 moved its constants into enums.
 _RESAMPLING: Any = getattr(Image, 'Resampling', Image)
 
@@ -34,12 +36,15 @@ def read_photo(path: str, side: int) -> Photo:
             return _from_bands(path, side)
         image = open_with_pillow(stream, head)
         height, width = image.height, image.width
-        image.draft('RGB', fit(height, width, side)[::-1])
+        # A JPEG is then decoded at a smaller size.
+        small_height, small_width = fit(height, width, side)
+        image.draft('RGB', (small_width, small_height))
         _refuse_large(image.width, image.height)
         image.load()
         if is_tiff(head):
             # Pillow turns a TIFF by itself while it loads.
-            return Photo(_thumbnail(image, fit(image.height, image.width, side)), image.size[::-1], turned=False)
+            shape = (image.height, image.width)
+            return Photo(_thumbnail(image, fit(*shape, side)), shape, turned=False)
         upright, turned = _upright(image)
         if upright.size != image.size:
             height, width = width, height
@@ -52,9 +57,11 @@ def _refuse_large(width: int, height: int) -> None:
 
 
 def _upright(image: Image.Image) -> tuple[Image.Image, bool]:
+    """The image as its EXIF tag turns it, and whether it does."""
     try:
-        turned = 1 < image.getexif().get(ORIENTATION_TAG, 1) <= 8
-        return (ImageOps.exif_transpose(image) if turned else None) or image, turned
+        if image.getexif().get(ORIENTATION_TAG) not in _TURNING_ORIENTATIONS:
+            return image, False
+        return ImageOps.exif_transpose(image) or image, True
     except Exception:
         # Cameras write broken EXIF blocks beside sound pixels.
         return image, False
@@ -71,7 +78,9 @@ def _from_bands(path: str, side: int) -> Photo:
     pixels = Decoder('tifffile', 'unchanged').decode(path)
     if pixels.ndim != 3:
         raise Unreadable(ProblemKind.UNSUPPORTED, f'its shape is {pixels.shape}')
-    if pixels.shape[0] == measure_image(path, Decoder('pillow')).bands != pixels.shape[2]:
+    bands = measure_image(path, Decoder('pillow')).bands
+    bands_come_first = pixels.shape[0] == bands and pixels.shape[2] != bands
+    if bands_come_first:
         pixels = np.moveaxis(pixels, 0, 2)
     small = shrink(pixels, fit(pixels.shape[0], pixels.shape[1], side))
     planes = [stretched(small[..., min(band, small.shape[2] - 1)]) for band in range(3)]
@@ -81,7 +90,8 @@ def _from_bands(path: str, side: int) -> Photo:
 def _thumbnail(image: Image.Image, shape: tuple[int, int]) -> np.ndarray:
     height, width = shape
     if image.mode == 'F' or image.mode.startswith('I'):
-        return np.dstack([stretched(np.asarray(image.resize((width, height), _RESAMPLING.NEAREST)))] * 3)
+        grey = stretched(np.asarray(image.resize((width, height), _RESAMPLING.NEAREST)))
+        return np.dstack([grey] * 3)
     if image.width > 2 * width:
         # Averaging four samples a pixel looks nearly as smooth as averaging all, at a fraction of the cost.
         image = image.resize((2 * width, 2 * height), _RESAMPLING.NEAREST)

@@ -18,11 +18,13 @@ from mmseg_guard.data.decode import Unreadable, read_mask
 from mmseg_guard.errors import describe_error
 from mmseg_guard.render.html.colours import MARK, Colouring, Legend
 from mmseg_guard.render.html.photo import Photo, read_photo
-from mmseg_guard.render.html.shrink import Marks, find_marks, fit, matcher, shrink
+from mmseg_guard.render.html.shrink import Marks, find_marks, fit, matcher, shrink, span
 
 THUMBNAIL_SIDE = 480
 ZOOM_ROWS, ZOOM_COLUMNS, ZOOM_FACTOR = 16, 32, 15
+# Marks on a smaller share of a picture are easy to miss, so they are thickened.
 _SPARSE_SHARE = 0.01
+# The frame round the close-up stands clear of the marks inside it.
 _FRAME_MARGIN = 9
 PNG, JPEG = 'png', 'jpeg'
 _ENCODER_OPTIONS = {PNG: {'compress_level': 4}, JPEG: {'quality': 75}}
@@ -41,6 +43,8 @@ class Picture(NamedTuple):
 
 @dataclass
 class Figure:
+    """The pictures of one mask, with their legend."""
+
     mask: str
     image: str | None
     pictures: list[Picture] = field(default_factory=list)
@@ -54,6 +58,7 @@ def draw_example(example: Example, split: SplitSummary | None) -> Figure:
 
 
 def attempt(draw: Callable[..., None], example: Example, *arguments: Any) -> Figure:
+    """The figure as far as ``draw`` gets with it."""
     figure = Figure(example.mask, example.image)
     try:
         draw(figure, example, *arguments)
@@ -66,11 +71,12 @@ def _draw_example(figure: Figure, example: Example, split: SplitSummary | None) 
     # The image comes first, so that it and a huge mask are never decoded at the same time.
     photo = photo_of(figure, example)
     pixels = pixels_of(figure, example)
-    shapes = ([photo.shape] if photo else []) + ([] if pixels is None else [pixels.shape[:2]])
     # A tall picture is narrowed, so that no row of pictures is higher than a column is wide.
-    longest = max(map(max, shapes), default=1)
+    longest = _longest_side(photo, pixels)
     if photo:
-        caption = size_text(photo.shape) + (', turned by its EXIF tag' if photo.turned else '')
+        caption = size_text(photo.shape)
+        if photo.turned:
+            caption += ', turned by its EXIF tag'
         figure.pictures.append(picture('Image', caption, photo.thumbnail, photo.shape[1] / longest, JPEG))
     if pixels is None:
         return
@@ -80,14 +86,13 @@ def _draw_example(figure: Figure, example: Example, split: SplitSummary | None) 
     small = shrink(pixels, shape)
     flag = matcher(pixels, example.offending)
     marks = find_marks(pixels, flag, shape) if example.offending else None
-    parts = [small, marks.specimens, pixels[_window(marks, pixels)]] if marks else [small]
-    colouring = Colouring(parts, labels_by_value(example, parts), split, keep_own_colours=True)
+    parts = [small]
+    if marks:
+        parts += [marks.specimens, pixels[_window(marks, pixels)]]
+    colouring = Colouring(parts, labels_by_value(example, parts), split, keep_stored_colours=True)
     painted = colouring.paint(small)
-    caption = size_text(pixels.shape)
-    if pixels.ndim == 3:
-        caption += f', {count(pixels.shape[2], "channel")}' + (', in false colours' if colouring.recoloured else '')
     title = 'Mask' if example.labels is None else 'Labels in the pipeline'
-    figure.pictures.append(picture(title, caption, painted, width))
+    figure.pictures.append(picture(title, _mask_caption(pixels, colouring), painted, width))
     figure.legend = colouring.legend(flag(colouring.values()))
 
     if marks:
@@ -102,15 +107,37 @@ def _draw_example(figure: Figure, example: Example, split: SplitSummary | None) 
         figure.notes.append(f'Nothing is marked: this mask holds no pixel of {values_text(example.offending)}.')
 
 
+def _longest_side(photo: Photo | None, pixels: np.ndarray | None) -> int:
+    sides = [1]
+    if photo:
+        sides += photo.shape
+    if pixels is not None:
+        sides += pixels.shape[:2]
+    return max(sides)
+
+
+def _mask_caption(pixels: np.ndarray, colouring: Colouring) -> str:
+    caption = size_text(pixels.shape)
+    if pixels.ndim == 3:
+        caption += f', {count(pixels.shape[2], "channel")}'
+        if colouring.recoloured:
+            caption += ', in false colours'
+    return caption
+
+
 def photo_of(figure: Figure, example: Example, side: int = THUMBNAIL_SIDE) -> Photo | None:
+    """The example's image. Where it cannot be read, the figure gets a note."""
+    if not example.image:
+        return None
     try:
-        return read_photo(example.image, side) if example.image else None
+        return read_photo(example.image, side)
     except Unreadable as error:
         figure.notes.append(f'No picture of the image: {error}.')
         return None
 
 
 def pixels_of(figure: Figure, example: Example) -> np.ndarray | None:
+    """The example's mask or label map. Where it cannot be drawn, the figure gets a note."""
     try:
         pixels = read_mask(example.mask).pixels if example.labels is None else np.asarray(example.labels)
     except Unreadable as error:
@@ -137,9 +164,11 @@ def aligned(photo: Photo | None, example: Example, pixels: np.ndarray, shape: tu
 
 
 def _window(marks: Marks, pixels: np.ndarray) -> tuple[slice, slice]:
-    top = max(0, min(marks.focus[0] - ZOOM_ROWS // 2, pixels.shape[0] - ZOOM_ROWS))
-    left = max(0, min(marks.focus[1] - ZOOM_COLUMNS // 2, pixels.shape[1] - ZOOM_COLUMNS))
-    return slice(top, min(top + ZOOM_ROWS, pixels.shape[0])), slice(left, min(left + ZOOM_COLUMNS, pixels.shape[1]))
+    """The rows and columns of the close-up."""
+    row, column = marks.focus
+    rows = span(row - ZOOM_ROWS // 2, ZOOM_ROWS, pixels.shape[0])
+    columns = span(column - ZOOM_COLUMNS // 2, ZOOM_COLUMNS, pixels.shape[1])
+    return rows, columns
 
 
 def _marked(background: np.ndarray, marks: Marks, pixels: np.ndarray) -> np.ndarray:
@@ -147,10 +176,11 @@ def _marked(background: np.ndarray, marks: Marks, pixels: np.ndarray) -> np.ndar
     # Sixteen greys are enough to tell the place, and compress well.
     grey = (background.mean(axis=2) // 16 * 7 + 16).astype(np.uint8)
     canvas = np.dstack([grey] * 3)
-    is_large = _is_large(marks.cells)
-    canvas[_thickened(marks.cells) if is_large and marks.cells.mean() < _SPARSE_SHARE else marks.cells] = MARK
-    if not is_large:
+    canvas[marks.cells] = MARK
+    if not _is_large(marks.cells):
         return canvas
+    if marks.cells.mean() < _SPARSE_SHARE:
+        canvas[_thickened(marks.cells)] = MARK
     rows, columns = _window(marks, pixels)
     scale = max(marks.cells.shape) / max(pixels.shape[:2])
     corners = [round(edge * scale) - _FRAME_MARGIN for edge in (columns.start, rows.start)]
@@ -188,6 +218,7 @@ def _is_large(thumbnail: np.ndarray) -> bool:
 
 
 def picture(title: str, caption: str, pixels: np.ndarray, width: float, kind: str = PNG) -> Picture:
+    """The pixels, encoded so that the page can hold them."""
     stream = io.BytesIO()
     Image.fromarray(np.ascontiguousarray(pixels)).save(stream, kind, **_ENCODER_OPTIONS[kind])
     uri = f'data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode("ascii")}'

@@ -9,7 +9,9 @@ import numpy as np
 
 from mmseg_guard.common.values import Value
 
+# Up to this many values, comparing with each is faster than a table or a search.
 _FEW_VALUES = 4
+# Enough specimens for the legend, however wide the mask is.
 _VALUES_KEPT_PER_BAND = 64
 
 
@@ -36,6 +38,12 @@ def shrink(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return pixels[np.ix_(_starts(pixels.shape[0], shape[0]), _starts(pixels.shape[1], shape[1]))]
 
 
+def span(start: int, length: int, limit: int) -> slice:
+    """``length`` places from ``start`` on, moved or cut to lie between 0 and ``limit``."""
+    start = max(0, min(start, limit - length))
+    return slice(start, min(start + length, limit))
+
+
 def _starts(length: int, parts: int) -> np.ndarray:
     return np.arange(parts, dtype=np.int64) * length // parts
 
@@ -50,13 +58,14 @@ def keys_of(pixels: np.ndarray) -> np.ndarray:
     used = raw.shape[2]
     if used > 8:
         return raw.view(f'V{used}')[..., 0]
-    size = 1 << (used - 1).bit_length()
+    size = next(size for size in (1, 2, 4, 8) if size >= used)
     if size > used:
         raw = np.concatenate([raw, np.zeros((*raw.shape[:2], size - used), np.uint8)], axis=2)
     return raw.view(f'u{size}')[..., 0]
 
 
 def value_of(pixel: np.ndarray) -> Value:
+    """One pixel as a Python number, or a tuple of them."""
     return tuple(pixel.tolist()) if pixel.ndim else pixel.item()
 
 
@@ -87,7 +96,8 @@ def _storable(pixels: np.ndarray, values: Sequence[Value]) -> list[Value]:
     for value in values:
         with contextlib.suppress(ValueError, OverflowError), np.errstate(all='ignore'):
             cast = np.array(value).astype(pixels.dtype)
-            if cast.shape == pixels.shape[2:] and (pixels.dtype.kind == 'f' or value_of(cast) == value):
+            survives_the_cast = pixels.dtype.kind == 'f' or value_of(cast) == value
+            if cast.shape == pixels.shape[2:] and survives_the_cast:
                 kept.append(value)
     return kept
 
@@ -97,8 +107,11 @@ def find_marks(pixels: np.ndarray, flag: Callable[[np.ndarray], np.ndarray], sha
     tops = _starts(pixels.shape[0], shape[0]).tolist()
     lefts = _starts(pixels.shape[1], shape[1])
     cells = np.zeros(shape, bool)
-    total, most_edges, focus, specimens = 0, -1, (0, 0), []
-    for index, (top, bottom) in enumerate(zip(tops, [*tops[1:], pixels.shape[0]])):
+    bottoms = [*tops[1:], pixels.shape[0]]
+    total = 0
+    most_edges, focus = -1, (0, 0)
+    specimens = []
+    for index, (top, bottom) in enumerate(zip(tops, bottoms)):
         band = pixels[top:bottom]
         hits = flag(band)
         columns = hits.any(axis=0)
@@ -113,6 +126,18 @@ def find_marks(pixels: np.ndarray, flag: Callable[[np.ndarray], np.ndarray], sha
         edge_count = int(np.count_nonzero(edges))
         if edge_count > most_edges:
             most_edges = edge_count
-            row, column = np.argwhere(edges)[edge_count // 2].tolist() if edge_count else (int(hits[:, 0].argmax()), 0)
-            focus = (top + row, column if hits[row, column] else column + 1)
-    return Marks(total, cells, focus, np.concatenate(specimens)) if total else None
+            row, column = _focus_in(hits, edges)
+            focus = (top + row, column)
+    if not total:
+        return None
+    return Marks(total, cells, focus, np.concatenate(specimens))
+
+
+def _focus_in(hits: np.ndarray, edges: np.ndarray) -> tuple[int, int]:
+    """The offending pixel at a band's middle edge. With no edge whole rows offend, and the first is taken."""
+    places = np.argwhere(edges)
+    if not len(places):
+        return int(hits[:, 0].argmax()), 0
+    row, left = places[len(places) // 2].tolist()
+    column = left if hits[row, left] else left + 1
+    return row, column
