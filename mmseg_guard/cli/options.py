@@ -26,13 +26,23 @@ class TakesOverrides(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         words: list[str] = []
         for word in args:
-            continues = words[-2:-1] == ['--cfg-options'] and '=' in word and not word.startswith('-')
-            words += ['--cfg-options', word] if continues else [word]
+            follows_an_override = words[-2:-1] == ['--cfg-options']
+            is_an_override = '=' in word and not word.startswith('-')
+            if follows_an_override and is_an_override:
+                words.append('--cfg-options')
+            words.append(word)
         return super().parse_args(ctx, words)
 
 
 def _stack(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+    """One decorator for all these options, which the help lists in this order."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def _keep_imports(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> None:
@@ -68,6 +78,7 @@ folder_options = _stack(
 
 
 def scan_options(ignore: Sequence[str], jobs: int | None, no_cache: bool) -> Options:
+    """From the values of ``scanning_options``."""
     from mmseg_guard.checks.options import Options
     from mmseg_guard.data.scan import scan_files
     from mmseg_guard.render.progress import show_progress
@@ -98,8 +109,11 @@ def import_named_modules() -> None:
 
 @contextlib.contextmanager
 def running_user_code() -> Iterator[None]:
-    """Configs and frameworks print as they please, and standard output is for the report alone."""
+    """For a command that reads a config and does not train it. It acts alike with and without a GPU."""
+    from mmseg_guard.rehearsal.cpu_only import on_the_cpu
+
     import_from_working_folder()
-    with contextlib.redirect_stdout(sys.stderr):
+    # Configs and frameworks print as they please, and standard output is for the report alone.
+    with contextlib.redirect_stdout(sys.stderr), on_the_cpu(imports_torch=True):
         import_named_modules()
         yield

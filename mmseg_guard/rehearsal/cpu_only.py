@@ -16,16 +16,30 @@ _COLLECTIVES = ('all_', 'barrier', 'broadcast', 'gather', 'reduce', 'scatter')
 
 
 @contextlib.contextmanager
-def on_the_cpu() -> Iterator[None]:
-    """Inside, there is no GPU, and ``.cuda()``, ``.to('cuda')`` and ``device='cuda'`` mean the CPU."""
+def on_the_cpu(imports_torch: bool = False) -> Iterator[None]:
+    """Inside, there is no GPU, and ``.cuda()``, ``.to('cuda')`` and ``device='cuda'`` mean the CPU.
+
+    ``imports_torch`` is for a process that has yet to import the code which needs this.
+    """
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=''))
-        torch = sys.modules.get('torch')
-        if torch is not None:
+        if 'mmengine.device.utils' in sys.modules:
+            stack.enter_context(mock.patch('mmengine.device.utils.DEVICE', 'cpu', create=True))
+        torch = _torch_if_installed() if imports_torch else sys.modules.get('torch')
+        if torch is not None and torch.cuda._lazy_init is not _no_cuda:
             for owner, name, replacement in _replacements(torch):
                 stack.enter_context(mock.patch.object(owner, name, replacement, create=True))
             stack.enter_context(_device_arguments(torch))
         yield
+
+
+def _torch_if_installed() -> Any:
+    try:
+        import torch
+    except Exception:
+        # Whatever needs it will say so.
+        return None
+    return torch
 
 
 def as_one_process() -> None:
@@ -94,8 +108,6 @@ def _replacements(torch: Any) -> Iterator[tuple[Any, str, Any]]:
         yield torch.cuda, name, _nothing
     for kind in _TENSOR_TYPES:
         yield torch.cuda, f'{kind}Tensor', getattr(torch, f'{kind}Tensor')
-    if 'mmengine.device.utils' in sys.modules:
-        yield sys.modules['mmengine.device.utils'], 'DEVICE', 'cpu'
 
 
 def _device_arguments(torch: Any) -> Any:

@@ -60,6 +60,7 @@ class _State:
     allows_programs: bool = False
     # Since `take_reason` was last called.
     refused: list[str] = field(default_factory=list)
+    latest: str = ''
     # An audit hook cannot be removed, so it is added once.
     audits: bool = False
 
@@ -77,14 +78,19 @@ def come_from_the_kernel() -> bool:
     return _state.by_the_kernel
 
 
-def refuse_programs() -> None:
-    """For the rest of this trial. What the kernel refuses to a program cannot always be told from outside."""
-    _state.allows_programs = False
+def allow_programs(allowed: bool) -> None:
+    """For the rest of this trial. Until then they are allowed where the kernel refuses their writes."""
+    _state.allows_programs = allowed
+
+
+def latest_reason() -> str:
+    """The last that ``take_reason`` gave in this trial."""
+    return _state.latest
 
 
 @contextlib.contextmanager
 def refusing(folder: str, network: bool, by_the_kernel: bool) -> Iterator[None]:
-    vars(_state).update(folder=folder, network=network, refused=[])
+    vars(_state).update(folder=folder, network=network, refused=[], latest='')
     _state.by_the_kernel = _state.allows_programs = by_the_kernel
     if _HAS_AUDIT_EVENTS and not _state.audits:
         _state.audits = True
@@ -105,11 +111,11 @@ def take_reason(error: BaseException | None = None) -> str:
     refused, _state.refused = _state.refused, []
     complaint = _take_complaint()
     reason = '' if error is None else reason_in(error)
-    if reason == NO_ROOM:
-        return reason
-    if refused:
-        return refused[0]
-    return reason or complaint
+    if refused and reason != NO_ROOM:
+        reason = refused[0]
+    reason = reason or complaint
+    _state.latest = reason or _state.latest
+    return reason
 
 
 def reason_in(error: BaseException) -> str:

@@ -93,3 +93,14 @@ def test_our_line_replacing_their_custom_imports_is_told_and_appending_works(pro
         assert f"add '{package}' to the list in custom_imports" in finished.output
     appended = project.train(config=write(project, 'child.py', child % [package, 'mmseg_guard']))
     assert (appended.status, 'mmseg_guard: no error found' in appended.output) == (0, True), appended.output
+
+
+def test_a_class_that_two_files_define_gets_advice_that_works(project):
+    head = f'{REGISTER}from mmseg.models import FCNHead\n@MODELS.register_module()\nclass TwinHead(FCNHead): pass\n'
+    write(project, 'heads.py', head)
+    write(project, 'paper.py', f'{head}@TRANSFORMS.register_module()\nclass Shake:\n    __call__ = lambda _, r: r\n')
+    project.set('model.decode_head.type', 'TwinHead')
+    project.add_step('Shake')
+    flags = advised_flags(project.command('check', project.write()))
+    assert flags == ['--import', 'paper']
+    assert project.command('check', project.write(), NO_REHEARSAL, *flags).status == 0

@@ -221,7 +221,7 @@ from mmseg_guard.rehearsal import refusals
 from mmseg_guard.rehearsal.sandbox import in_sandbox
 
 def work():
-    refusals._state.allows_programs = True
+    refusals.allow_programs(True)
     program = subprocess.Popen(['sleep', '60'])
     with open(os.path.join(tempfile.gettempdir(), 'processes'), 'w') as file:
         file.write(f'{os.getppid()} {os.getpid()} {program.pid}')

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from mmseg_guard.system.definitions import find_definitions
+from mmseg_guard.system.definitions import choose_modules, find_definitions
 
 HEAD = '@HEADS.register_module()\nclass Head:\n    pass\n'
 
@@ -62,3 +62,21 @@ def test_a_pipe_and_a_loop_of_links_do_not_hang_the_search(tmp_path):
     os.mkfifo(tmp_path / 'pipe.py')
     (tmp_path / 'loop').symlink_to(tmp_path)
     assert modules(tmp_path, {'own.py': HEAD}) == ['own']
+
+
+LOSS = HEAD.replace('Head', 'Loss')
+
+
+@pytest.mark.parametrize(
+    'files, taken, chosen',
+    [
+        ({'a.py': HEAD, 'b.py': HEAD + LOSS}, [], ['b']),
+        ({'a.py': HEAD, 'b.py': HEAD + LOSS, 'c.py': LOSS}, [], ['b']),
+        ({'a.py': HEAD, 'b.py': HEAD, 'c.py': f'import b\n{LOSS}'}, [], ['c', 'b']),
+        ({'a.py': HEAD + HEAD.replace('Head', 'FCNHead'), 'b.py': HEAD, 'c.py': LOSS}, ['FCNHead'], ['c', 'b']),
+        ({'a.py': HEAD, 'b.py': LOSS}, [], ['a', 'b']),
+    ],
+)
+def test_no_two_chosen_modules_register_one_name(tmp_path, files, taken, chosen):
+    modules(tmp_path, files)
+    assert choose_modules(find_definitions({'Head', 'Loss'}, str(tmp_path)), taken) == chosen
