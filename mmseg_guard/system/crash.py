@@ -21,6 +21,8 @@ _ERRORS = (
     (b'CUDA kernel failed', rb' ?: ?'),
     (b'cuda runtime error', rb' \(\d{1,3}\) ?: ?'),
     (b'cuDNN error', rb': '),
+    (b'Unable to find a valid cuDNN algorithm', rb''),
+    (b'unable to find an engine to execute', rb''),
     (b'merge_sort: failed to synchronize', rb''),
     (b'cudaErrorIllegalAddress', rb''),
     (b'illegal memory access', rb''),
@@ -33,7 +35,7 @@ _MESSAGE_BYTES, _UNENDED_LENGTH = 160, 80
 # With its line breaks gone, a message ends where something known begins.
 _MESSAGE_END = re.compile(
     r'(?<=encountered)|(?<=triggered)|(?<=on the device)|(?<=device function)|(?<=launch failure)|(?<=out of memory)|'
-    r'(?<=_FAILED)|(?<=_ERROR)|(?<=_INITIALIZED)|(?<=device ordinal)|(?<=runtime version)|'
+    r'(?<=_FAILED)|(?<=_ERROR)|(?<=_INITIALIZED)|(?<=device ordinal)|(?<=runtime version)|(?<=to run convolution)|(?<=this computation)|'
     r' ?(?:CUDA kernel errors|Search for|terminate called|Exception raised|Traceback|File "|`|\. )'
 )
 _OUT_OF_MEMORY = re.compile('out of memory|ALLOC_FAILED')
@@ -42,6 +44,9 @@ _STRAY_ACCESS = re.compile(
     'illegal|IllegalAddress|device-side assert|misaligned address|launch failure|failed to synchronize|'
     'STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR|MAPPING_ERROR)'
 )
+# What cuDNN and cuBLAS say when they cannot start their work. An earlier stray access is one reason, and a full GPU
+# or a broken install are others.
+_LIBRARY_GAVE_UP = re.compile('STATUS_NOT_INITIALIZED|valid cuDNN algorithm|find an engine')
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,16 @@ class Crash:
     def is_stray_access(self) -> bool:
         """Whether a kernel read or wrote outside its tensor, as it does with a label out of range."""
         return bool(_STRAY_ACCESS.search(self.message))
+
+    @property
+    def library_gave_up(self) -> bool:
+        """Whether cuDNN or cuBLAS could not start its work, for a reason that it does not give."""
+        return bool(_LIBRARY_GAVE_UP.search(self.message))
+
+    @property
+    def may_be_a_label(self) -> bool:
+        """Whether a label out of range can end in this message."""
+        return self.is_stray_access or self.library_gave_up
 
     def ends_in(self, pattern: str) -> bool:
         """Whether the last frame's path, function or code matches."""

@@ -56,6 +56,48 @@ def test_what_counts_as_a_cuda_error(error, expected):
     assert is_cuda_error(error) is expected
 
 
+# Before torch 2.3 the loss has no assert, so the convolution's backward pass may be the first to notice a bad label.
+LIBRARY_WORDINGS = [
+    'cuDNN error: CUDNN_STATUS_EXECUTION_FAILED',
+    'cuDNN error: CUDNN_STATUS_MAPPING_ERROR',
+    'cuDNN error: CUDNN_STATUS_INTERNAL_ERROR\nYou can try to repro this exception using the following code snippet.',
+    'cuDNN error: CUDNN_STATUS_NOT_INITIALIZED',
+    'CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`',
+    'Unable to find a valid cuDNN algorithm to run convolution',
+    'FIND was unable to find an engine to execute this computation',
+]
+
+
+@pytest.mark.parametrize('message', LIBRARY_WORDINGS)
+def test_labels_come_first_where_a_library_words_the_crash(message):
+    assert is_cuda_error(raised(message))
+    (unverified,) = diagnose(message, labels_verified=False)
+    assert unverified.help.startswith('1. check the labels')
+    (verified,) = diagnose(message)
+    assert 'check the labels' not in verified.help
+
+    report = rank_causes(parse_log(f'{logs.BACKWARD}RuntimeError: {message}\n'))
+    assert [(item.code, item.severity) for item in report.findings] == [
+        ('labels-suspected', 'warning'),
+        ('cuda-error', 'error'),
+    ]
+    blocking = f'CUDA_LAUNCH_BLOCKING=1 python train.py\n{logs.CONVOLUTION}RuntimeError: {message}\n'
+    assert codes(rank_causes(parse_log(blocking))) == ['cuda-error']
+
+
+def test_a_library_that_gives_up_proves_no_stray_access():
+    (finding,) = diagnose('Unable to find a valid cuDNN algorithm to run convolution', labels_verified=False)
+    assert finding.effect == ''
+    assert 'exactly' not in finding.help
+    assert '2. try a smaller batch' in finding.help
+
+
+def test_a_shape_that_cudnn_refuses_is_not_blamed_on_labels():
+    message = 'cuDNN error: CUDNN_STATUS_NOT_SUPPORTED. This error may appear if you passed in a non-contiguous input.'
+    assert 'labels' not in diagnose(message, labels_verified=False)[0].help
+    assert codes(rank_causes(parse_log(f'{logs.BACKWARD}RuntimeError: {message}'))) == ['cuda-error']
+
+
 def test_the_first_error_of_a_chain_is_the_one_explained():
     in_teardown = ValueError('could not close the logger')
     in_teardown.__context__ = raised(ILLEGAL)

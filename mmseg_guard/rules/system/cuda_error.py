@@ -25,6 +25,9 @@ check can add a bad label: not padding, and not your own preprocessor, head or l
 4. If it is a compiled op, such as one of `mmcv.ops`, look at its inputs and rebuild it for this torch.
 5. Run on another card.
 
+`CUDNN_STATUS_NOT_INITIALIZED`, `Unable to find a valid cuDNN algorithm` and `unable to find an engine` can follow a bad
+label too, and also come when the GPU is nearly full. After the labels, try a smaller batch.
+
 mmcv's `min_area_polygons` is known to crash on particular values. A lower `nms_pre` likely only makes them rarer.
 """
 
@@ -45,10 +48,8 @@ CODE = 'cuda-error'
 _CONVOLUTION = r'modules/conv\.py|F\.conv(?:_transpose)?\dd'
 _CODES_PER_LINE = 4
 
-_CHECK_LABELS = (
-    'check the labels: run mmseg-guard check CONFIG, or call mmseg_guard.check_labels on each batch;\n'
-    'a label out of range gives exactly this error'
-)
+_CHECK_LABELS = 'check the labels: run mmseg-guard check CONFIG, or call mmseg_guard.check_labels on each batch'
+_SMALLER_BATCH = 'try a smaller batch or crop: this error also comes when the GPU is nearly full'
 _BLOCK = 'run again with CUDA_LAUNCH_BLOCKING=1 in the environment, so that the traceback ends at the failing call'
 _WITHOUT_CUDNN = (
     'set torch.backends.cudnn.enabled = False and run again;\n'
@@ -63,7 +64,15 @@ def _numbered(steps: Iterable[str]) -> str:
     return '\n'.join(f'{number}. {step}'.replace('\n', '\n   ') for number, step in enumerate(steps, 1))
 
 
+def _check_labels(crash: Crash) -> str:
+    if crash.library_gave_up:
+        return f'{_CHECK_LABELS};\na label out of range can give this error'
+    return f'{_CHECK_LABELS};\na label out of range gives exactly this error'
+
+
 def _search_steps(crash: Crash) -> list[str]:
+    if crash.library_gave_up:
+        return [_SMALLER_BATCH, _DOCTOR, _BLOCK]
     if not crash.is_stray_access:
         return [_DOCTOR, _BLOCK]
     return [_BLOCK, f'if it ends in a convolution, {_WITHOUT_CUDNN}', _REBUILD, _OTHER_CARD]
@@ -91,10 +100,10 @@ def _evidence(facts: CrashFacts, suspects_labels: bool) -> Iterator[str]:
 @check(CrashFacts, 'the CUDA error')
 def error_in_this_process(facts: CrashFacts) -> Iterator[Finding]:
     crash = facts.crash
-    suspects_labels = crash.is_stray_access and not facts.labels_verified
+    suspects_labels = crash.may_be_a_label and not facts.labels_verified
     steps = []
     if suspects_labels:
-        steps.append(_CHECK_LABELS)
+        steps.append(_check_labels(crash))
     if facts.suspects:
         steps.append(f'follow the help of {listing(facts.suspects)}, below')
     when = '' if facts.iteration is None else f' at iteration {facts.iteration}'

@@ -17,7 +17,8 @@ Only by `mmseg-guard doctor LOG`, from three kinds of evidence, strongest first:
 1. A message that names the fault: a target out of bounds, the assert on `n_classes`, or a shape error from a mask with
    colour channels or of another size than its image.
 2. A CUDA error whose traceback ends in a loss, or in one of the lines above.
-3. Any other illegal access or device-side assert. This is a warning: labels are simply the first thing to rule out.
+3. Any other illegal access or device-side assert, or an error of cuDNN or cuBLAS that can follow one, such as
+   `CUDNN_STATUS_EXECUTION_FAILED`. This is a warning: labels are simply the first thing to rule out.
 
 ## How to fix it
 
@@ -134,7 +135,7 @@ def crash_just_after_the_loss(log: LogFacts) -> Iterator[Finding]:
 
 @check(LogFacts, KNOWN_MESSAGES, rank=60)
 def crash_anywhere_else(log: LogFacts) -> Iterator[Finding]:
-    crashes = stray_accesses(log)
+    crashes = [crash for crash in log.crashes if crash.may_be_a_label]
     if not crashes or guard_saw_the_crash(log):
         return
     # A blocking run stops at the failing call. The loss's own backward hides behind any call of backward().
