@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from mmseg_guard.core.config_tree import ConfigTree
@@ -15,16 +16,19 @@ from mmseg_guard.rules.failure_table import entries, failure_finding
 from mmseg_guard.rules.failures.run_fails import unexplained
 
 
-def explain_failure(failure: Failure, config: Any = None, report: Report | None = None) -> Finding:
+def explain_failure(
+    failure: Failure, config: Any = None, report: Report | None = None, config_path: str = ''
+) -> Finding:
     """The cause, or `run-fails` if the table has none.
 
     Args:
         config: A loaded config, or its settings as a dict.
         report: Where to note an entry of the table that crashes.
+        config_path: For the commands in the help. A loaded config knows its own.
     """
     _fill_the_table()
     tree = ConfigTree.of(config)
-    run = FailedRun(failure, tree, framework_that_ran(failure.frames, tree.settings))
+    run = FailedRun(failure, tree, framework_that_ran(failure.frames, tree.settings), config_path or _path_of(config))
     for entry in entries():
         try:
             cause = entry.cause(run)
@@ -34,6 +38,12 @@ def explain_failure(failure: Failure, config: Any = None, report: Report | None 
             # The user's own error must still be told.
             (report or Report()).note_crash(f'whether the error is {entry.code}', error)
     return unexplained(run)
+
+
+def _path_of(config: Any) -> str:
+    """A config that was made from a string names a temporary file that is gone."""
+    path = str(getattr(config, 'filename', None) or '')
+    return path if os.path.isfile(path) else ''
 
 
 def _fill_the_table() -> None:

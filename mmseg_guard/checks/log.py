@@ -9,7 +9,7 @@ from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS, is_aftermath
-from mmseg_guard.rules.shared.logged import logged_halt
+from mmseg_guard.rules.shared.logged import logged_config_path, logged_halt
 from mmseg_guard.system.log import LogFacts
 from mmseg_guard.system.log_config import find_config
 from mmseg_guard.system.tracebacks import find_failures
@@ -42,9 +42,10 @@ def _explain_exceptions(log: LogFacts, report: Report) -> list[Finding]:
     if not failures:
         return []
     config = find_config(log.text)
+    config_path = logged_config_path(log)
     findings = []
     for failure in failures:
-        finding = explain_failure(failure, config, report)
+        finding = explain_failure(failure, config, report, config_path)
         if finding.code != RUN_FAILS or failure.stage is not Stage.UNKNOWN:
             findings.append(finding)
     return findings

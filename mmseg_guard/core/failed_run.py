@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Iterator, Mapping
 
+from mmseg_guard.common.wording import command_line
 from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.failure import Failure, Stage
@@ -28,6 +29,17 @@ class FailedRun:
     failure: Failure
     config: ConfigTree
     framework: Framework
+    # Empty where it is not known.
+    config_path: str = ''
+
+    @property
+    def config_word(self) -> str:
+        """The config as a word of a command: its path, or else a placeholder."""
+        return command_line(self.config_path or 'CONFIG')
+
+    @property
+    def check_command(self) -> str:
+        return f'mmseg-guard check {self.config_word}'
 
     @property
     def names(self) -> Spelling:

@@ -18,11 +18,14 @@ from mmseg_guard.rules.failures.validation_labels_resized import SHAPES_DIFFER
 from mmseg_guard.rules.shared.batch_sizes import USUAL_DIVISOR, training_size
 from mmseg_guard.rules.shared.remedies import remove_steps, set_value
 
-_CHECK = 'to find every such file and the reason:\n  mmseg-guard check CONFIG'
 _NO_FILE = r"No such file or directory: ['\"](.+?)['\"]"
 _LISTS_FILES = ' (?:load_data_list|load_annotations) '
 # Ordinary images have up to four channels. A layer deep in the backbone has more on both sides of a mismatch.
 _MOST_IMAGE_CHANNELS = 4
+
+
+def _find_all(run: FailedRun) -> str:
+    return f'to find every such file and the reason:\n  {run.check_command}'
 
 
 def _dataset_keys(run: FailedRun, argument: str, path: str = '') -> list[str]:
@@ -54,7 +57,7 @@ def no_samples(run: FailedRun, match: Match[str]) -> Cause:
     split = Split.VAL if run.passes(' build_val_loop ') else run.split
     keys = [f'{run.dataset(split)}.{name}' for name in (run.names.image_folder, 'img_suffix')]
     advice = f"check {listing(keys)}; the suffix is '.jpg' by default, and its case matters"
-    advice += '\nto find the reason:\n  mmseg-guard check CONFIG'
+    advice += f'\nto find the reason:\n  {run.check_command}'
     return Cause('a dataset finds no sample', advice=advice, keys=keys)
 
 
@@ -87,7 +90,7 @@ def no_image_folder(run: FailedRun, match: Match[str]) -> Cause:
 )
 def no_such_picture(run: FailedRun, match: Match[str]) -> Cause:
     path = match[1].replace('\\', '/')
-    advice = f'add the file, or correct the folder and the suffix in the config\n{_CHECK}'
+    advice = f'add the file, or correct the folder and the suffix in the config\n{_find_all(run)}'
     if not _is_a_mask(run, path):
         keys = _dataset_keys(run, run.names.image_folder, path)
         return Cause('an image is missing', advice=advice, keys=keys, files=[path])
@@ -95,7 +98,7 @@ def no_such_picture(run: FailedRun, match: Match[str]) -> Cause:
     reason = ''
     twice = re.search(r'(\.\w+)\1$', path)
     if twice:
-        advice = f'rename the files, so that the suffix is in each name once\n{_CHECK}'
+        advice = f'rename the files, so that the suffix is in each name once\n{_find_all(run)}'
         reason = "mmseg replaces the image's suffix wherever it is in the name"
         reason += f', so x.jpg.jpg needs the mask x{twice[0]}'
     return Cause('a mask is missing', advice=advice, keys=keys, reason=reason, files=[path])
@@ -117,7 +120,7 @@ def _is_a_mask(run: FailedRun, path: str) -> bool:
     in_sample=True,
 )
 def cannot_decode(run: FailedRun, match: Match[str]) -> Cause:
-    advice = f'replace or remove the file\n{_CHECK}'
+    advice = f'replace or remove the file\n{_find_all(run)}'
     return Cause('an image or a mask cannot be read', advice=advice, files=match.groups())
 
 
@@ -134,7 +137,7 @@ def labels_have_another_size(run: FailedRun, match: Match[str]) -> Cause | None:
     # Where the step that is at fault may be the user's own, the files are not to blame without the config.
     if not run.config and run.failure.frames and not run.passes(' _stack_batch_gt '):
         return None
-    advice = f'give each mask the size of its image, and resize both in the same steps\n{_CHECK}'
+    advice = f'give each mask the size of its image, and resize both in the same steps\n{_find_all(run)}'
     return Cause('the labels of a sample differ in size from its image', advice=advice, keys=[run.dataset()])
 
 
@@ -271,7 +274,7 @@ def label_reached_the_loss(run: FailedRun, match: Match[str]) -> Cause | None:
     # Only a live run names its objects. A log is left to labels-suspected, which also weighs its CUDA errors.
     if not any(frame.owner for frame in run.failure.frames):
         return None
-    advice = 'to find the file or the step that gives this label:\n  mmseg-guard check CONFIG'
+    advice = f'to find the file or the step that gives this label:\n  {run.check_command}'
     return Cause(f'the label {match[1]} reached the loss, and is neither a class nor its ignore value', advice=advice)
 
 

@@ -35,7 +35,8 @@ _MESSAGE_BYTES, _UNENDED_LENGTH = 160, 80
 # With its line breaks gone, a message ends where something known begins.
 _MESSAGE_END = re.compile(
     r'(?<=encountered)|(?<=triggered)|(?<=on the device)|(?<=device function)|(?<=launch failure)|(?<=out of memory)|'
-    r'(?<=_FAILED)|(?<=_ERROR)|(?<=_INITIALIZED)|(?<=device ordinal)|(?<=runtime version)|(?<=to run convolution)|(?<=this computation)|'
+    r'(?<=_FAILED)|(?<=_ERROR)|(?<=_INITIALIZED)|(?<=device ordinal)|(?<=runtime version)|'
+    r'(?<=to run convolution)|(?<=this computation)|'
     r' ?(?:CUDA kernel errors|Search for|terminate called|Exception raised|Traceback|File "|`|\. )'
 )
 _OUT_OF_MEMORY = re.compile('out of memory|ALLOC_FAILED')

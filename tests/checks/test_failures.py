@@ -3,6 +3,7 @@
 import dataclasses
 import random
 import re
+import shlex
 
 import pytest
 
@@ -158,6 +159,28 @@ def test_a_bug_in_an_entry_still_tells_the_users_error(monkeypatch):
     report = Report()
     finding = explain_failure(failure, config, report)
     assert (finding.code, finding.found, len(report.crashed)) == ('run-fails', failure.error, 1)
+
+
+UNKNOWN_ERROR = (
+    f'{TRACEBACK}:\n  File "/project/head.py", line 3, in train_step\n    x = 1 / 0\nZeroDivisionError: oh\n'
+)
+
+
+@pytest.mark.parametrize('error', [UNKNOWN_ERROR, 'ValueError: need at least one array to concatenate'])
+def test_the_help_names_the_config_of_the_logged_command(error):
+    assert diagnose(error).findings[0].help.endswith('mmseg-guard check CONFIG')
+    (finding,) = diagnose(f'python tools/train.py configs/mine.py\n{error}').findings
+    assert finding.help.endswith('mmseg-guard check configs/mine.py')
+
+
+def test_the_help_names_the_file_of_a_loaded_config(tmp_path):
+    class Config(dict):
+        filename = str(tmp_path / 'my config.py')
+
+    (failure,) = find_failures(parse_log(UNKNOWN_ERROR).text)
+    assert explain_failure(failure, Config()).help.endswith('mmseg-guard check CONFIG')
+    (tmp_path / 'my config.py').touch()
+    assert shlex.split(explain_failure(failure, Config()).help.splitlines()[-1])[-2:] == ['check', Config.filename]
 
 
 def test_an_error_that_the_run_got_over_is_not_its_cause():

@@ -52,7 +52,7 @@ def unexplained(run: FailedRun) -> Finding:
     if failure.case:
         advice += '\nif your real run does not fail here: give check --no-rehearse, or the hook validate_first=False'
     elif not failure.files:
-        advice += '\nto repeat it on the CPU, and to learn the file:\n  mmseg-guard check CONFIG'
+        advice += f'\nto repeat it on the CPU, and to learn the file:\n  {run.check_command}'
     line = str(frames[-1]) if frames else ''
     cause = Cause(message, advice=advice, reason=line, in_sample=True)
     return failure_finding(RUN_FAILS, f'{failure.error_type} {frames[-1:]}', run, cause)

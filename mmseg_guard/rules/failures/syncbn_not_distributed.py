@@ -28,7 +28,7 @@ from mmseg_guard.rules.shared.remedies import set_value
 @explains('SyncBatchNorm expected input tensor to be on GPU|SyncBatchNorm is only supported within')
 def no_process_group(run: FailedRun, match: Match[str]) -> Cause:
     changes = [set_value(f'{part.key}.type', 'BN') for part in run.config.parts('model') if part.name == 'SyncBN']
-    advice = 'or start the run with tools/dist_train.sh CONFIG 1'
+    advice = f'or start the run with tools/dist_train.sh {run.config_word} 1'
     if not changes:
         advice = f"use type='BN' in every norm_cfg inside model\n{advice}"
     return Cause('the model uses SyncBN, and the run is not distributed', changes, advice, safe=True)

@@ -40,7 +40,7 @@ def step_follows_the_labels(run: FailedRun, match: Match[str]) -> Cause | None:
     if not run.config:
         advice = (
             f'in {run.pipelines()[0]}, move LoadAnnotations after Resize, and remove any crop or Pad\n'
-            'if it is so already, a mask differs in size from its image; to find it:\n  mmseg-guard check CONFIG'
+            f'if it is so already, a mask differs in size from its image; to find it:\n  {run.check_command}'
         )
         return Cause('a step likely changes the size of the validation labels', (), advice, run.pipelines(), _REASON)
     changes = [change for key in run.like_pipelines() for change in _changes(run, key)]

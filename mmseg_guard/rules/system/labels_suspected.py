@@ -37,6 +37,7 @@ from mmseg_guard.common.wording import command_line
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.cuda import KNOWN_MESSAGES, crash_text, guard_saw_the_crash, stray_accesses, was_blocking
+from mmseg_guard.rules.shared.logged import logged_config_path
 from mmseg_guard.rules.strays import OUT_OF_RANGE
 from mmseg_guard.system.crash import Crash
 from mmseg_guard.system.log import LogFacts
@@ -83,9 +84,9 @@ _LOSS_CALL = r'nll_loss|cross_entropy|/losses/\w+_loss\.py'
 
 
 def _help(log: LogFacts) -> str:
-    command = log.find('train.', r'(?:py|sh) ([\w./\\:+@-]{1,200}\.py)')
-    if command or log.find_any('mmseg', 'MMSeg'):
-        config = command_line(command.groups[0]) if command else 'CONFIG'
+    path = logged_config_path(log)
+    if path or log.find_any('mmseg', 'MMSeg'):
+        config = command_line(path or 'CONFIG')
         return f'find the file or setting; this needs no GPU:\n  mmseg-guard check {config}'
     return (
         'find the file; this needs no GPU (with an MMSegmentation config: mmseg-guard check CONFIG):\n'
