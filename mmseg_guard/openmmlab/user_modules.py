@@ -18,6 +18,8 @@ from mmseg_guard.openmmlab.read.components import find_class
 from mmseg_guard.system.definitions import Definition, choose_modules, find_definitions, modules_that_run
 
 _HEAD_KEY = re.compile(r'model\.(decode|auxiliary)_head(\.\d+)?')
+# A module that makes a registry has imported one of these. Looking through all others would take 0.2 seconds.
+_NEEDED_TO_MAKE_A_REGISTRY = ('Registry', 'mmcv', 'mmengine')
 _MOST_CLASSES_SHOWN = 5
 _MOST_FILES_SHOWN = 3
 # What `--import` has named in this process.
@@ -116,7 +118,7 @@ def _registry_tables() -> list[Mapping[str, Any]]:
     registries: list[Any] = []
     for module in list(sys.modules.values()):
         # A lazy module would import what it is asked for.
-        if type(module) is not ModuleType:
+        if type(module) is not ModuleType or vars(module).keys().isdisjoint(_NEEDED_TO_MAKE_A_REGISTRY):
             continue
         for value in list(vars(module).values()):
             if type(value).__name__ == 'Registry' and not any(value is known for known in registries):

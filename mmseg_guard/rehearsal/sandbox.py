@@ -6,6 +6,7 @@ It keeps honest code from leaving traces, and is no defence against hostile code
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import logging
 import os
@@ -31,13 +32,17 @@ CHILD_DIED = 'the process that ran it died'
 _QUIET_LIBRARIES = {'HF_HUB_OFFLINE': '1', 'WANDB_MODE': 'disabled', 'PYTHONDONTWRITEBYTECODE': '1'}
 
 
-def in_sandbox(work: Callable[[], Result], seconds: float = 120, network: bool = False) -> Result:
+def in_sandbox(
+    work: Callable[[], Result], seconds: float = 120, network: bool = False, programs: bool = True
+) -> Result:
     """What ``work`` returns, from a forked copy of this process that has no GPU and writes only to its own folder.
 
     The result must be picklable, and an exception is raised again here. A refused write, a stall or a dead child
-    raises ``Unknown``. ``network`` is for data on a remote store. Where there is no fork, ``work`` runs in this
-    process, and only what Python can see is refused.
+    raises ``Unknown``. ``network`` is for data on a remote store. ``programs`` may be started only where the kernel
+    refuses their writes. Where there is no fork, ``work`` runs in this process, and only what Python sees is refused.
     """
+    if not programs:
+        work = functools.partial(_without_programs, work)
     if refusals.are_on():
         return work()
     if not CAN_FORK:
@@ -76,6 +81,11 @@ def confined_reply(work: Callable[[], Any], folder: str, network: bool) -> bytes
             return pickle.dumps((_unless_refused(work), None))
     except Exception as error:
         return _pickled_error(error)
+
+
+def _without_programs(work: Callable[[], Result]) -> Result:
+    refusals.allow_programs(False)
+    return work()
 
 
 def _make_folder() -> str:

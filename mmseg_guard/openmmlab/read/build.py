@@ -6,15 +6,15 @@ import copy
 import dataclasses
 import functools
 import os
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, NoReturn, Sequence
 
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_tree import type_name
+from mmseg_guard.core.config_tree import type_name, walk_dicts
 from mmseg_guard.core.dataset import DatasetSpec, Split
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.core.report import Report
-from mmseg_guard.errors import CannotRun, GuardError, describe_error
+from mmseg_guard.errors import CannotRun, GuardError, Unknown, describe_error
 from mmseg_guard.openmmlab.capture import capture_failure
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component
@@ -22,8 +22,10 @@ from mmseg_guard.openmmlab.read.walk import built_leaves, config_leaves
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS
 from mmseg_guard.transforms import SafePad
 
-# The user's own script may register a class, or prepare whatever else is missing.
+# A custom train script may register a class, or prepare whatever else is missing.
 _UNPROVEN = (RUN_FAILS, 'unregistered-type')
+# Listing a large dataset on a slow disk may take this long. A constructor that is stuck is given up much sooner.
+_SECONDS_TO_BUILD = 3600
 
 
 class BuildFailed(CannotRun):
@@ -37,19 +39,80 @@ class BuildFailed(CannotRun):
     def report_cause(self, config: Any, report: Report) -> bool:
         """Add the cause to ``report``, if the table of failures knows one that no train script could put right."""
         finding = explain_failure(capture_failure(self._error, Stage.BUILD_DATASET, key=self.key), config, report)
-        if finding.code in _UNPROVEN:
-            where = [f'  raised by {listing(finding.config_keys)}', f'  at {finding.origin}']
-            self.args = ('\n'.join([str(self), *(where if finding.code == RUN_FAILS else [finding.help])]),)
-            return False
-        report.findings.append(finding)
-        return True
+        if finding.code not in _UNPROVEN:
+            report.findings.append(finding)
+            return True
+        if finding.code == RUN_FAILS:
+            details = [f'  raised by {listing(finding.config_keys)}', f'  at {finding.origin}']
+        else:
+            details = [finding.help]
+        self.args = ('\n'.join([str(self), *details]),)
+        return False
 
 
-def build_split(split: Split, key: str, config: Any, report: Report, with_files: bool) -> Any:
-    """The dataset that the runner would build or, where a finding will say why it cannot, a stand-in for it."""
+def build_split(
+    split: Split, key: str, config: Any, report: Report, with_files: bool, sandbox: Callable[..., Any] | None = None
+) -> Any:
+    """The dataset that the runner would build or, where a finding will say why it cannot, a stand-in for it.
+
+    Custom constructors are tried in ``sandbox`` first, and run in this process only if they left no trace there.
+    A custom step that did is not built. For a custom dataset that did, ``Unknown`` is raised.
+    """
+    if sandbox is not None and _has_custom_code(config):
+        try:
+            _try_building(split, key, config, with_files, sandbox)
+        except Unknown as reason:
+            config = _without_custom_steps(config, f'when it is built, {reason}')
+            _try_building(split, key, config, with_files, sandbox)
+    return _build(split, key, config, report, with_files)
+
+
+def _custom_parts(config: Any, registry: str) -> Iterator[tuple[str, Any]]:
+    """The name and the config of each."""
+    for key, value in walk_dicts(config):
+        part = Component(key, value, registry=registry)
+        if part.cls is not None and not part.is_built_in:
+            yield part.name, value
+
+
+def _has_custom_code(config: Any) -> bool:
+    return any(_custom_parts(config, 'DATASETS')) or any(_custom_parts(config, 'TRANSFORMS'))
+
+
+def _try_building(split: Split, key: str, config: Any, with_files: bool, sandbox: Callable[..., Any]) -> None:
+    def build() -> None:
+        _build(split, key, copy.deepcopy(config), Report(), with_files)
+
+    try:
+        # What the kernel refuses to a program cannot always be told, and this process would not refuse it.
+        sandbox(build, seconds=_SECONDS_TO_BUILD, network=True, programs=False)
+    except Unknown:
+        raise
+    except Exception:
+        # It will fail in the same way here, with the traceback that explains it.
+        return
+
+
+def _without_custom_steps(config: Any, reason: str) -> Any:
+    """A copy of the config, whose files can still be listed. Each custom step raises ``Unknown`` if it is called."""
+
+    def ignore(step: Any, **arguments: Any) -> None:
+        pass
+
+    def refuse(step: Any, results: Any) -> NoReturn:
+        raise Unknown(reason)
+
+    config = copy.deepcopy(config)
+    for name, step in list(_custom_parts(config, 'TRANSFORMS')):
+        step['type'] = type(name, (), {'__init__': ignore, '__call__': refuse, '__module__': 'custom'})
+    return config
+
+
+def _build(split: Split, key: str, config: Any, report: Report, with_files: bool) -> Any:
     framework = installed()
     try:
-        return framework.build_dataset(config if with_files else _stand_ins(key, config, report, with_files), split)
+        to_build = config if with_files else _stand_ins(key, config, report, with_files)
+        return framework.build_dataset(to_build, split)
     except Exception as error:
         failed = BuildFailed(key, error)
     if with_files:
@@ -94,9 +157,8 @@ def _drop_refused_arguments(key: str, steps: Sequence[Any], report: Report) -> N
             try:
                 SafePad(**{name: value for name, value in step.items() if name not in ('type', '_scope_')})
             except GuardError as error:
-                report.findings += [
-                    dataclasses.replace(item, config_keys=(f'{key}.{index}',)) for item in error.findings
-                ]
+                for finding in error.findings:
+                    report.findings.append(dataclasses.replace(finding, config_keys=(f'{key}.{index}',)))
                 del step['seg_pad_val']
 
 
@@ -114,7 +176,9 @@ def _stand_in_class(dataset_class: Any, with_files: bool) -> type:
             dataset.__init__(**arguments)
         except AssertionError:
             # Some classes assert that their folder exists, after everything else is set.
-            if not hasattr(dataset, 'pipeline') or (with_files and not _lacks_a_path(dataset)):
+            is_set_up = hasattr(dataset, 'pipeline')
+            has_another_cause = with_files and not _lacks_a_path(dataset)
+            if not is_set_up or has_another_cause:
                 raise
         return dataset
 
@@ -124,8 +188,10 @@ def _stand_in_class(dataset_class: Any, with_files: bool) -> type:
 def _list_files(
     dataset: Any, list_files: Callable[..., Any], with_files: bool, *arguments: Any, **keywords: Any
 ) -> Any:
+    if not with_files:
+        return []
     try:
-        return list_files(*arguments, **keywords) if with_files else []
+        return list_files(*arguments, **keywords)
     except (OSError, AssertionError, UnicodeError) as error:
         if isinstance(error, UnicodeError) or _lacks_a_path(dataset):
             return []
