@@ -41,7 +41,8 @@ def init(data: str, out: str, output_format: str, **flags: Any) -> int:
     from mmseg_guard.fix.plan import FixOptions
     from mmseg_guard.init.files import Choices
     from mmseg_guard.init.prepare import Download
-    from mmseg_guard.init.run import InitOptions, start
+    from mmseg_guard.init.run import start
+    from mmseg_guard.init.target import InitOptions
     from mmseg_guard.openmmlab.user_modules import import_flags
 
     answers = answers_of(flags['maps'], flags['num_classes'], flags['reduce_zero'])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 from dataclasses import dataclass, field
-from typing import Callable, Iterable, NamedTuple, Sequence
+from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Sample(NamedTuple):
     mask: str = ''
     split: Split | None = None
     drawing: Drawing | None = None
+    # Masks of further objects, which are to be merged with the first.
+    more_masks: Sequence[str] = ()
 
 
 @dataclass
@@ -54,6 +56,13 @@ class Export:
     labels: Sequence[str] = ()
     # What the user should know: files that were left out, and how polygons are drawn.
     notes: list[str] = field(default_factory=list)
+
+    def paths(self) -> Iterator[str]:
+        """Of the files that its samples come from."""
+        for sample in self.samples:
+            yield sample.image
+            yield sample.drawing.source if sample.drawing else sample.mask
+            yield from sample.more_masks
 
 
 class Choices(NamedTuple):
@@ -66,12 +75,13 @@ class Choices(NamedTuple):
 
 
 class DataFolder:
-    """Every file below ``root``, by its path from there."""
+    """Every file below ``root``, by its path from there, which is called its name."""
 
     def __init__(self, root: str) -> None:
+        if not os.path.exists(root):
+            raise CannotRun(f'{command_line(root)} does not exist')
         if not os.path.isdir(root):
-            problem = 'is not a folder; unpack it first' if os.path.exists(root) else 'does not exist'
-            raise CannotRun(f'{command_line(root)} {problem}')
+            raise CannotRun(f'{command_line(root)} is not a folder; unpack it first')
         unlisted: list[str] = []
         names = list(walk_files(root, unlisted))
         if unlisted:
@@ -83,31 +93,68 @@ class DataFolder:
         self.pictures = [name for name in self.names if has_image_extension(name)]
         # By name, why a file is not used.
         self.left_out: dict[str, str] = {}
+        # The names of the lists of pairs and splits that were followed.
+        self.lists: set[str] = set()
+
+    def path(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self.root, name))
+
+    def ending_with(self, *extensions: str) -> list[str]:
+        return [name for name in self.names if name.lower().endswith(extensions)]
 
     def leave_out(self, names: Iterable[str], reason: str) -> None:
         """``reason`` goes on from "left out 3 files: ...". The first reason for a file stands."""
         for name in names:
             self.left_out.setdefault(name, reason)
 
-    def path(self, name: str) -> str:
-        return os.path.normpath(os.path.join(self.root, name))
+    def chosen(self, names: Sequence[str], flag: str, patterns: Sequence[str]) -> dict[str, str]:
+        """The ``names`` that a flag selects, in order, each with the folder above it that the flag has named.
 
-    def ending_with(self, extension: str) -> list[str]:
-        return [name for name in self.names if name.lower().endswith(extension)]
-
-    def chosen(self, names: Sequence[str], flag: str, patterns: Sequence[str]) -> list[str]:
-        """The ``names`` that a flag selects. It gives a path, or a name that may stand at any depth."""
-        selected = set()
+        A pattern is a path, or a name that may stand at any depth. A ``*`` stays within one name.
+        """
+        named_folder: dict[str, str] = {}
         for pattern in patterns:
-            inside = short_path(pattern, self.root) if os.path.exists(pattern) else os.pardir
-            wanted = os.path.normpath(pattern if inside.startswith(os.pardir) else inside)
-            found = {name for name in names if wanted == os.curdir or _lies_under(name, wanted)}
-            if not found:
+            wanted, is_path = self._read_pattern(pattern)
+            found = {name: _named_folder(name, wanted, is_path) for name in names}
+            selected = {name: folder for name, folder in found.items() if folder is not None}
+            if not selected:
                 raise CannotRun(f'{flag} {command_line(pattern)} names nothing that can be used inside {self.root}')
-            selected |= found
-        return [name for name in names if name in selected]
+            named_folder.update(selected)
+        return {name: named_folder[name] for name in names if name in named_folder}
+
+    def _read_pattern(self, pattern: str) -> tuple[list[str], bool]:
+        """Its parts, and whether they start at the root."""
+        exists = os.path.exists(pattern) or os.path.isdir(os.path.dirname(pattern))
+        inside = short_path(pattern or os.curdir, self.root)
+        if exists and not inside.startswith(os.pardir):
+            is_bare_name = inside == pattern and not os.path.dirname(pattern)
+            return path_parts(inside), not is_bare_name
+        return path_parts(os.path.normpath(pattern)), False
 
 
-def _lies_under(name: str, wanted: str) -> bool:
-    path, part = os.sep + name + os.sep, os.sep + wanted + os.sep
-    return part in path or fnmatch.fnmatchcase(path, f'*{part}*')
+def path_parts(name: str) -> list[str]:
+    """The dataset's own folder has none."""
+    return [] if name in ('', os.curdir) else name.split(os.sep)
+
+
+def by_folder(names: Iterable[str]) -> dict[str, list[str]]:
+    folders: dict[str, list[str]] = {}
+    for name in names:
+        folders.setdefault(os.path.dirname(name), []).append(name)
+    return folders
+
+
+def _fits(part: str, pattern: str) -> bool:
+    return part == pattern or fnmatch.fnmatchcase(part, pattern)
+
+
+def _named_folder(name: str, wanted: Sequence[str], is_path: bool) -> str | None:
+    """None if the file does not lie under ``wanted``. Where that names the file itself, this is the file's folder."""
+    parts = path_parts(name)
+    for start in range(len(parts) - len(wanted) + 1):
+        end = start + len(wanted)
+        if all(map(_fits, parts[start:end], wanted)):
+            return os.sep.join(parts[: min(end, len(parts) - 1)])
+        if is_path:
+            break
+    return None

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import collections
 import os
+from typing import Mapping, Sequence
 
-from mmseg_guard.common.wording import command_line, count, listing, short_path
-from mmseg_guard.data.polygon_files import first_polygons
+from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.questions import Question, Suggestion
+from mmseg_guard.data.polygon_files import polygon_format
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.files import Choices, DataFolder, Export
+from mmseg_guard.init.doubts import ask_about_unused
+from mmseg_guard.init.files import Choices, DataFolder, Export, by_folder
+from mmseg_guard.init.flags import flags_for
 from mmseg_guard.init.formats.polygons import find_polygons
-from mmseg_guard.init.masks import by_folder, find_masks
+from mmseg_guard.init.masks import export_of, find_masks
+from mmseg_guard.init.matching import Match
+from mmseg_guard.init.pair_lists import follows_lists, listed_pairs, matches_of
+from mmseg_guard.init.places import PictureFolder, read_folders
 from mmseg_guard.init.split_lists import apply_split_lists
 
 # Annotations that we do not read, by the ending of their files.
@@ -17,46 +25,94 @@ _OTHER_FORMATS = {
     '.xml': 'XML files are not read; export masks or COCO JSON from your labelling tool.',
     '.json': "Its JSON files are neither labelme's nor COCO's; export masks or COCO JSON from your labelling tool.",
     '.yaml': 'YOLO labels are not read; export masks or COCO JSON from your labelling tool.',
+    '.mat': 'MATLAB files are not read; save each mask as a PNG file.',
     '.zip': 'Unpack its zip files first.',
 }
+_FOLDERS_SHOWN = 8
 
 
 def _nothing_found(data: DataFolder) -> CannotRun:
     folders = by_folder(data.pictures)
     lines = [f'found no image with a mask or with polygons in {data.root}']
-    lines += [
-        f'  {data.path(folder)}: {count(len(names), "picture")}, such as {names[0]}'
-        for folder, names in list(folders.items())[:8]
-    ]
+    for folder, names in list(folders.items())[:_FOLDERS_SHOWN]:
+        lines.append(f'  {data.path(folder)}: {count(len(names), "picture")}, such as {os.path.basename(names[0])}')
     if len(folders) > 1:
         lines.append('Name the two folders with --images DIR and --masks DIR. A mask needs the name of its image.')
     else:
         lines.append('Give a folder that holds both the images and their labels.')
-    lines += [advice for extension, advice in _OTHER_FORMATS.items() if data.ending_with(extension)][:1]
-    return CannotRun('\n'.join(lines))
+    advice = [advice for extension, advice in _OTHER_FORMATS.items() if data.ending_with(extension)]
+    return CannotRun('\n'.join(lines + advice[:1]))
+
+
+def _masks_or_polygons(data: DataFolder, matches: Sequence[Match], polygon_file: str) -> Question:
+    mask_flags = flags_for(data, '--masks', (match.mask for match in matches))
+    return Question(
+        f'{data.root} holds both masks and polygons',
+        [
+            Suggestion(f'masks such as {data.path(matches[0].mask)} are the labels', mask_flags),
+            Suggestion(
+                f'polygons such as {data.path(polygon_file)} are', ['--masks', '*' + os.path.splitext(polygon_file)[1]]
+            ),
+        ],
+    )
+
+
+def _match_masks(data: DataFolder, folders: Sequence[PictureFolder], choices: Choices) -> list[Match]:
+    """By the files' names, or by a list of pairs."""
+    listed = listed_pairs(data)
+    if listed and choices.assumed.get('pairs') == 'listed':
+        return matches_of(data, listed)
+    matches = find_masks(data, folders, choices)
+    if choices.masks:
+        # What the lists say of other masks is no longer in question.
+        chosen = data.chosen(data.names, '--masks', choices.masks)
+        listed = [pair for pair in listed if any(mask in chosen for mask in pair.masks)]
+    if listed and (not matches or follows_lists(data, listed, matches, choices.assumed)):
+        return matches_of(data, listed)
+    return matches
 
 
 def _find_samples(data: DataFolder, choices: Choices) -> Export | None:
     json_files = data.ending_with('.json')
     if choices.masks:
-        chosen = set(data.chosen(data.pictures + json_files, '--masks', choices.masks))
-        polygons = find_polygons(data, [name for name in json_files if name in chosen], choices)
-        return polygons or (find_masks(data, choices) if chosen.intersection(data.pictures) else None)
-    masks = find_masks(data, choices)
-    unused = first_polygons(map(data.path, json_files), data.root)
-    if masks and unused:
-        flag = command_line('--masks', short_path(os.path.dirname(unused.file) or os.curdir, data.root))
-        masks.notes.append(f'used the masks, and not the {unused.format} files; for those, add {flag}')
-    return masks or find_polygons(data, json_files, choices)
+        chosen = data.chosen(data.pictures + json_files, '--masks', choices.masks)
+        json_files = [name for name in json_files if name in chosen]
+        polygons = find_polygons(data, json_files, choices)
+        if polygons:
+            return polygons
+    folders = read_folders(data)
+    matches = _match_masks(data, folders, choices)
+    if not (matches or choices.masks):
+        polygons = find_polygons(data, json_files, choices)
+        if polygons:
+            return polygons
+    if not (matches and choices.masks):
+        ask_about_unused(data, folders, matches, choices)
+    if not matches:
+        return None
+    polygon_file = next((name for name in json_files if polygon_format(data.path(name))), None)
+    if polygon_file and not choices.masks:
+        raise _masks_or_polygons(data, matches, polygon_file)
+    return export_of(data, folders, matches)
+
+
+def left_out_notes(reasons: Mapping[str, str]) -> list[str]:
+    """One line for each reason. ``reasons`` is by path."""
+    paths = collections.defaultdict(list)
+    for path, reason in reasons.items():
+        paths[reason].append(path)
+    return [f'left out {count(len(paths[why]), "file")}: {why} ({listing(paths[why], 2)})' for why in paths]
 
 
 def find_export(data: DataFolder, choices: Choices) -> Export:
+    """Afterwards each picture is in a sample, or has its reason in ``data.left_out``."""
     export = _find_samples(data, choices)
     if export is None:
         raise _nothing_found(data)
-    if not any(sample.split for sample in export.samples):
-        apply_split_lists(data, export)
-    for reason in dict.fromkeys(data.left_out.values()):
-        paths = [data.path(name) for name, why in data.left_out.items() if why == reason]
-        export.notes.append(f'left out {count(len(paths), "file")}: {reason} ({listing(paths, 2)})')
+    paired = set(export.paths())
+    data.leave_out((name for name in data.pictures if data.path(name) not in paired), 'no annotation names it')
+    apply_split_lists(data, export, choices.assumed)
+    used = set(export.paths())
+    data.leave_out((name for name in data.pictures if data.path(name) not in used), 'no split file lists it')
+    export.notes += left_out_notes({data.path(name): reason for name, reason in data.left_out.items()})
     return export

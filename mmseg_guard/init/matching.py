@@ -1,15 +1,22 @@
-"""Which mask belongs to which image, by their names alone."""
+"""Which mask has the name of which image."""
 
 from __future__ import annotations
 
 import collections
 import os
 import re
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
-from mmseg_guard.data.names import Content, content_of, stem_of
+from mmseg_guard.data.names import Content, content_of, stem_of, word_content, words_of
+from mmseg_guard.init.files import by_folder
+from mmseg_guard.init.places import FILLERS
 
-_JPEG = ('.jpg', '.jpeg')
+# Images of one name are rivals for a mask. The user is shown no more of them than this.
+MOST_RIVALS = 8
+_SEPARATOR = re.compile(r'[_.\- ]')
+_LETTERS = re.compile(r'[^\W\d_]+')
+_LAST_WORD = re.compile(r'[_.\- ][^\W\d_][^_.\- ]*$')
+_LAST_NUMBER = re.compile(r'\d+(?=\D*$)')
 
 
 class Match(NamedTuple):
@@ -17,80 +24,151 @@ class Match(NamedTuple):
     mask: str
     # What the mask's name adds to the part that both share: `_mask.png`.
     ending: str
+    # False where it may as well be the mask of a missing image, as a_left.png may be beside a.jpg.
+    is_sure: bool = True
+
+    @property
+    def folders(self) -> tuple[str, str]:
+        return os.path.dirname(self.image), os.path.dirname(self.mask)
+
+
+def file_stem(name: str) -> str:
+    return stem_of(os.path.basename(name))
+
+
+def renumbered(stem: str, step: int) -> list[str]:
+    """The stem with ``step`` added to its last number, with and without leading zeros. Empty if it has none."""
+    number = _LAST_NUMBER.search(stem)
+    if not number:
+        return []
+    moved = str(int(number.group()) + step)
+    spellings = dict.fromkeys([moved.zfill(len(number.group())), moved])
+    return [stem[: number.start()] + spelling + stem[number.end() :] for spelling in spellings]
 
 
 def _cuts(stem: str) -> Iterator[str]:
-    """The stem, and then ever less of it: ``a_gt_ids``, ``a_gt``, ``a``. Numbers are part of the name, and stay."""
+    """The stem, and then ever less of it: ``a_gt_ids``, ``a_gt``, ``a``."""
     yield stem
-    for separator in reversed(list(re.finditer(r'[_.\- ]', stem))):
-        if not re.search(r'[^\W\d_]', stem[separator.end() :].split(separator.group())[0]):
-            return
+    for separator in reversed(list(_SEPARATOR.finditer(stem))):
         yield stem[: separator.start()]
 
 
-def _without_last_word(name: str) -> str:
-    """``21_training`` and ``a_leftImg8bit`` lose a word that their masks do not have."""
-    return re.sub(r'[_.\- ][^\W\d_][^_.\- ]*$', '', stem_of(name))
+def _without_words_for(content: Content, stem: str) -> str:
+    """``image_01`` and ``mask_01`` are the same without them."""
+
+    def kept(word: re.Match[str]) -> str:
+        return '' if word_content(word.group().lower()) is content else word.group()
+
+    return '_'.join(filter(None, _SEPARATOR.split(_LETTERS.sub(kept, stem))))
 
 
-def _without_first_word(name: str) -> str:
-    """``image_01`` and ``mask_01`` are the same after it."""
-    stem = stem_of(name)
-    word = re.match(r'[^\W\d_]+[_.\- ]?', stem)
-    return stem[word.end() :] if word and content_of(word.group()) else stem
+def _starts_with_number(tail: str) -> bool:
+    """Such a tail goes on with the name of some image."""
+    return bool(re.match(r'[\W_]*\d', tail))
 
 
-def _matches(
-    images: Sequence[str], masks: Sequence[str], image_key: Callable[[str], str], mask_key: Callable[[str], str]
-) -> list[Match]:
-    owners: dict[str, list[str]] = {}
-    for image in images:
-        owners.setdefault(image_key(image), []).append(image)
-    found = []
-    for mask in masks:
-        stem = mask_key(mask)
-        key = next((cut for cut in _cuts(stem) if cut in owners), None)
-        # x.jpg and x.tif may both be the image of x.png.
-        if key is not None and len(owners[key]) == 1:
-            found.append(Match(owners[key][0], mask, stem[len(key) :] + os.path.splitext(mask)[1]))
-    found = [match for match in found if content_of(match.ending) is not Content.EXTRAS]
-    # Where most masks are x.png, a_left.png is the mask of an a_left.jpg that is missing, and not of a.jpg.
-    tails = collections.Counter(stem_of('x' + match.ending) for match in found)
-    usual = {tail for tail, times in tails.items() if 2 * times >= max(tails.values()) or content_of(tail)}
-    return [match for match in found if stem_of('x' + match.ending) in usual]
+def _extends_another(tail: str, tails: Iterable[str]) -> bool:
+    return any(other not in ('', tail) and tail.endswith(other) for other in tails)
 
 
-def match_names(images: Sequence[str], masks: Sequence[str]) -> list[Match]:
-    """For the files of two folders, under the strictest naming that fits. An image may get several masks."""
-    namings: list[tuple[Callable[[str], str], Callable[[str], str]]] = [(stem_of, stem_of), (str, stem_of)]
-    if len({stem_of(image)[len(_without_last_word(image)) :] for image in images}) == 1:
-        namings.append((_without_last_word, stem_of))
-    namings.append((_without_first_word, _without_first_word))
-    best: list[Match] = []
-    for naming in namings:
-        if 2 * len(best) < min(len(images), len(masks)):
-            best = max(best, _matches(images, masks, *naming), key=len)
-    return best
+def _says_only_mask(tail: str) -> bool:
+    """True for ``_mask``, ``_gt_color``, ``_mask_1`` and no tail at all. In ``_1_mask``, the 1 may be the image's."""
+    if _starts_with_number(tail):
+        return False
+    return all(word.isdigit() or word in FILLERS or word_content(word) for word in words_of(tail))
 
 
-def _file_content(name: str) -> Content | None:
-    """By the last words of its name, or the first: ``a_mask``, ``a_gtFine_color``, ``mask_01``."""
-    words = re.split(r'[_.\- ]', stem_of(name))
-    return next(filter(None, map(content_of, [words[-1], *words[-2:-1], words[0]])), None)
+def _shared_last_word(names: Sequence[str]) -> str:
+    """As ``_leftImg8bit``, which most images of a folder may have, and their masks lack."""
+    found = (_LAST_WORD.search(file_stem(name)) for name in names)
+    counts = collections.Counter(word.group() for word in found if word)
+    return next((word for word, times in counts.items() if 2 * times > len(names)), '')
 
 
-def match_in_one_folder(names: Sequence[str]) -> list[Match]:
-    """``x.jpg`` beside ``x_mask.png``, or beside ``x.png``."""
-    stems = set(map(stem_of, names))
-    extended = [
-        name
-        for name in names
-        if any(cut in stems and content_of(stem_of(name)[len(cut) :]) for cut in _cuts(stem_of(name)))
+class ImageIndex:
+    """Finds images by the names of their masks. A mask's number is its image's plus ``step``."""
+
+    def __init__(self, images: Iterable[str], step: int = 0) -> None:
+        self._by_name: dict[str, list[str]] = collections.defaultdict(list)
+        self._by_short_name: dict[str, list[str]] = collections.defaultdict(list)
+        self._by_bare_name: dict[str, list[str]] = collections.defaultdict(list)
+        for names in by_folder(images).values():
+            last_word = _shared_last_word(names)
+            for name in names:
+                stems = renumbered(file_stem(name), step) if step else [file_stem(name)]
+                for stem in stems:
+                    self._add(name, stem, last_word)
+
+    def _add(self, name: str, stem: str, last_word: str) -> None:
+        self._by_name[stem].append(name)
+        self._by_name[stem + os.path.splitext(name)[1]].append(name)
+        self._by_bare_name[_without_words_for(Content.IMAGES, stem)].append(name)
+        if last_word and stem.endswith(last_word):
+            self._by_short_name[stem[: -len(last_word)]].append(name)
+
+    def _look_up(self, stem: str) -> tuple[Sequence[str], str]:
+        """The images whose name is the longest start of the stem, and the tail that is left."""
+        longest: tuple[Sequence[str], str] = ((), '')
+        for cut in _cuts(stem):
+            images = self._by_name.get(cut) or self._by_short_name.get(cut)
+            if images:
+                longest = images, stem[len(cut) :]
+                break
+        images, tail = longest
+        if images and not re.search(r'\d', tail):
+            return longest
+        # a_mask_1 is the mask of an a_1 before it is the second mask of a.
+        bare = self._by_bare_name.get(_without_words_for(Content.MASKS, stem))
+        return (bare, '') if bare else longest
+
+    def match(self, masks: Iterable[str], suffix: str = '') -> list[Match]:
+        """For the masks of one folder. An image may get several masks, and a mask several images."""
+        found = []
+        for mask in masks:
+            images, tail = self._look_up(file_stem(mask))
+            is_wanted = mask.endswith(suffix) if suffix else content_of(tail) is not Content.EXTRAS
+            if is_wanted:
+                found += [(image, mask, tail) for image in images[:MOST_RIVALS] if image != mask]
+        sure_tails = _sure_tails([tail for _, _, tail in found])
+        matches = []
+        for image, mask, tail in found:
+            ending = tail + os.path.splitext(mask)[1]
+            matches.append(Match(image, mask, ending, tail in sure_tails or ending == suffix))
+        return matches
+
+
+def _sure_tails(tails: Sequence[str]) -> set[str]:
+    """Those that only say "mask", and any other that is the folder's usual one, as CamVid's ``_L`` is."""
+    counts = collections.Counter(tails)
+    sure = set(filter(_says_only_mask, counts))
+    plain_masks = sum(counts[tail] for tail in sure)
+    most = max(counts.values(), default=0)
+    for tail, times in counts.items():
+        is_usual = times > plain_masks and 2 * times >= most
+        if is_usual and not _starts_with_number(tail) and not _extends_another(tail, counts):
+            sure.add(tail)
+    return sure
+
+
+def named_as_masks(names: Sequence[str]) -> list[str]:
+    """In a folder that holds both kinds. ``face_mask_1`` is an image beside ``face_mask_1_mask``."""
+
+    def mask_words(name: str) -> int:
+        contents = map(word_content, words_of(file_stem(name)))
+        return sum(content in (Content.MASKS, Content.EXTRAS) for content in contents)
+
+    counts = {name: mask_words(name) for name in names}
+    fewest = min(counts.values(), default=0)
+    stems = set(map(file_stem, names))
+
+    def is_extended(name: str) -> bool:
+        stem = file_stem(name)
+        return any(
+            cut in stems and content_of(stem[len(cut) :]) in (Content.MASKS, Content.EXTRAS) for cut in _cuts(stem)
+        )
+
+    extended = set(filter(is_extended, names))
+    has_own_mask = {cut for name in extended for cut in list(_cuts(file_stem(name)))[1:]}
+    return [
+        name for name in names if name in extended or (counts[name] > fewest and file_stem(name) not in has_own_mask)
     ]
-    by_word = [name for name in names if _file_content(name) in (Content.MASKS, Content.EXTRAS)]
-    by_format = [name for name in names if not name.lower().endswith(_JPEG)]
-    readings = []
-    for masks in (extended, by_word, by_format):
-        taken = set(masks)
-        readings.append(match_names([name for name in names if name not in taken], masks))
-    return max(readings, key=len)

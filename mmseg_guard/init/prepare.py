@@ -13,7 +13,9 @@ from PIL import Image
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, Pair, Split
+from mmseg_guard.data.decode import MAX_PIXELS, Unreadable, open_image_file, open_with_pillow
 from mmseg_guard.data.overlap import alike_images
+from mmseg_guard.data.pairing import has_image_extension
 from mmseg_guard.data.scan import PairRequest, ScanRequest
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.class_files import ClassFile, choose_class_file
@@ -22,10 +24,13 @@ from mmseg_guard.init.contents import Contents
 from mmseg_guard.init.files import Choices, DataFolder, Export, Sample
 from mmseg_guard.init.folders import Folders, as_folders, mask_names
 from mmseg_guard.init.formats.polygons import COCO, draw
-from mmseg_guard.init.layout import find_export
+from mmseg_guard.init.groups import is_for_augmented
+from mmseg_guard.init.layout import find_export, left_out_notes
+from mmseg_guard.init.merging import merge_masks
 from mmseg_guard.init.numbering import numbered_classes
 from mmseg_guard.init.split import choose_validation, identical_files
 
+# Decoding more images than this, only to find those that look the same, would take minutes.
 _MOST_DECODED = 2000
 
 
@@ -50,6 +55,10 @@ class Prepared:
     folders: dict[Split, Folders] = field(default_factory=dict)
     # For each mask that we drew or copied: the user's file that it comes from.
     sources: dict[str, str] = field(default_factory=dict)
+    # By path, why a file of the dataset is not used.
+    left_out: dict[str, str] = field(default_factory=dict)
+    # Whether the masks come from polygons.
+    is_drawn: bool = False
 
 
 class Preparer:
@@ -67,7 +76,11 @@ class Preparer:
     def prepare(self, download: Download) -> Prepared:
         data = DataFolder(download.root)
         export = find_export(data, download.choices)
+        _leave_out_augmented(data, export)
+        _refuse_oversized(export)
         file = choose_class_file(data, download.classes, download.colors, export.notes)
+        left_out = _left_out(data, export, file)
+        self._merge(export)
         classes = self._draw(export, file, download.answers) if export.polygon_format else None
         pairs = [Pair(sample.mask) for sample in export.samples]
         measured = self._progress(self._scan(ScanRequest(pairs, False)), len(pairs), 'masks')
@@ -75,8 +88,9 @@ class Preparer:
         if classes is None:
             answers = download.answers
             classes = named_classes(file, stored, answers) if file else numbered_classes(stored, answers)
-        prepared = Prepared(classes, stored, export.notes, sources=self._sources)
-        self._split(prepared, export.samples, download.seed)
+        prepared = Prepared(classes, stored, export.notes, sources=self._sources, left_out=left_out)
+        prepared.is_drawn = bool(export.polygon_format)
+        self._split(prepared, export.samples, download)
         for split, samples in prepared.samples.items():
             prepared.folders[split] = as_folders(samples) or self._copy(prepared, split)
         return prepared
@@ -84,7 +98,7 @@ class Preparer:
     def _new_mask(self, name: str, source: str) -> str:
         path = os.path.join(self._staging, name)
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        self._sources[path] = source
+        self._sources[path] = self._sources.get(source, source)
         return path
 
     def _draw(self, export: Export, file: ClassFile | None, answers: Answers) -> Classes:
@@ -101,53 +115,121 @@ class Preparer:
         export.notes.insert(0, f'the masks are drawn from the {export.polygon_format} polygons')
         return classes
 
+    def _merge(self, export: Export) -> None:
+        several = [index for index, sample in enumerate(export.samples) if sample.more_masks]
+        for index in several:
+            sample = export.samples[index]
+            path = self._new_mask(os.path.join('merged', f'{index}.png'), sample.mask)
+            merge_masks([sample.mask, *sample.more_masks]).save(path)
+            export.samples[index] = sample._replace(mask=path, more_masks=())
+        if several:
+            export.notes.append(f'as you asked, the masks of {count(len(several), "image")} are merged')
+
     def _copy(self, prepared: Prepared, split: Split) -> Folders:
         """mmseg finds a mask by its image's name, so masks that no pair of suffixes describes are copied."""
         samples = prepared.samples[split]
         extensions = collections.Counter(os.path.splitext(sample.mask)[1] for sample in samples)
         names = mask_names([sample.image for sample in samples], extensions.most_common(1)[0][0])
-        copies = []
-        for sample, name in zip(samples, names):
+        for index, name in enumerate(names):
+            sample = samples[index]
             path = self._new_mask(os.path.join(split.value, name), sample.mask)
-            copies.append(sample._replace(mask=shutil.copyfile(sample.mask, path)))
+            samples[index] = sample._replace(mask=shutil.copyfile(sample.mask, path))
         note = "the masks are copied under their images' names, because no one suffix finds them all"
-        prepared.notes += [] if note in prepared.notes else [note]
-        folders = as_folders(copies)
+        if note not in prepared.notes:
+            prepared.notes.append(note)
+        folders = as_folders(samples)
         assert folders
         return folders
 
     def _copies(self, images: Sequence[str]) -> list[Sequence[str]]:
         """Groups of identical files and, in a dataset small enough to decode, of files that look the same."""
-        asked = [(image, '') for image in images] if len(images) <= _MOST_DECODED else []
-        decoded = self._progress(self._scan(PairRequest(asked)), len(asked), 'images') if asked else ()
-        return [*identical_files(images), *alike_images(zip(images, decoded))]
+        copies: list[Sequence[str]] = list(identical_files(images))
+        if len(images) <= _MOST_DECODED:
+            measured = self._scan(PairRequest([(image, '') for image in images]))
+            copies += alike_images(zip(images, self._progress(measured, len(images), 'images')))
+        return copies
 
-    def _split(self, prepared: Prepared, samples: Sequence[Sample], seed: int) -> None:
+    def _split(self, prepared: Prepared, samples: Sequence[Sample], download: Download) -> None:
         splits = [sample.split or TRAIN for sample in samples]
         unnamed = [sample.image for sample in samples if not sample.split]
         if unnamed and any(sample.split == TRAIN for sample in samples):
-            prepared.notes.append(
-                f'{count(len(unnamed), "image")} in no split will be trained on: {listing(unnamed, 2)}'
-            )
+            images = count(len(unnamed), 'image')
+            prepared.notes.append(f'{images} in no split will be trained on: {listing(unnamed, 2)}')
         if TRAIN not in splits:
             prepared.notes.append('no folder is named for training, so all images are split anew')
             splits = [TRAIN] * len(samples)
         if VAL not in splits:
             pool = [index for index, split in enumerate(splits) if split == TRAIN]
-            images = [samples[index].image for index in pool]
-            # Rarer values are blended edges, or the like.
-            main = {key for key, _ in prepared.stored.exact.most_common(len(prepared.classes.names) + 1)}
-            held = [prepared.stored.held[index] & main for index in pool]
-            chosen = choose_validation(images, held, self._copies(images), seed)
-            if not chosen:
-                raise CannotRun(
-                    f'there is only one image, or copies of it: {listing(images, 3)}\n'
-                    'At least two are needed: one to train on, and one to validate on.'
-                )
-            for position in chosen:
-                splits[pool[position]] = VAL
-            share = f'{len(chosen):,} of {len(pool):,} images'
-            prepared.notes.append(f'there was no validation split, so {share} are set aside for it (--seed {seed})')
+            for index in self._set_aside(prepared, samples, pool, download):
+                splits[index] = VAL
         for split in (TRAIN, VAL, TEST):
             if split in splits:
                 prepared.samples[split] = [sample for sample, own in zip(samples, splits) if own == split]
+
+    def _set_aside(
+        self, prepared: Prepared, samples: Sequence[Sample], pool: Sequence[int], download: Download
+    ) -> list[int]:
+        """Of the samples at the indexes in ``pool``, those to validate on."""
+        images = [samples[index].image for index in pool]
+        # Rarer values are blended edges, or the like.
+        main_values = {key for key, _ in prepared.stored.exact.most_common(len(prepared.classes.names) + 1)}
+        held = [prepared.stored.held[index] & main_values for index in pool]
+        by_name = download.choices.assumed.get('groups') != 'none'
+        validation = choose_validation(images, held, self._copies(images), download.seed, by_name)
+        if not validation.chosen:
+            raise CannotRun(
+                f'there is only one image, or copies of it: {listing(images, 3)}\n'
+                'At least two are needed: one to train on, and one to validate on.'
+            )
+        share = f'{len(validation.chosen):,} of {len(pool):,} images'
+        prepared.notes.append(
+            f'there was no validation split, so {share} are set aside for it (--seed {download.seed})'
+        )
+        prepared.notes.append(validation.summary)
+        return [pool[position] for position in validation.chosen]
+
+
+def _leave_out_augmented(data: DataFolder, export: Export) -> None:
+    """Nothing says which original each copy in such a folder has, so a new split would leak through them."""
+    if any(sample.split == VAL for sample in export.samples):
+        return
+    originals = []
+    for sample in export.samples:
+        if not is_for_augmented(os.path.dirname(os.path.relpath(sample.image, data.root))):
+            originals.append(sample)
+    if not 0 < len(originals) < len(export.samples):
+        return
+    before = set(export.paths())
+    export.samples = originals
+    dropped = before.difference(export.paths())
+    reason = 'augmented copies would leak into the new validation split'
+    names = [name for name in data.pictures if data.path(name) in dropped]
+    data.leave_out(names, reason)
+    export.notes += left_out_notes({data.path(name): reason for name in names})
+
+
+def _left_out(data: DataFolder, export: Export, class_file: ClassFile | None) -> dict[str, str]:
+    """By path, the reason for each file that is not used."""
+    used = {*export.paths(), *map(data.path, data.lists)}
+    # Roboflow has a copy of the class file in each split.
+    class_file_name = os.path.basename(class_file.path) if class_file else None
+    reasons = {}
+    for name in data.names:
+        if data.path(name) not in used and os.path.basename(name) != class_file_name:
+            reasons[data.path(name)] = data.left_out.get(name, 'no picture, and no annotation or list that is used')
+    return reasons
+
+
+def _refuse_oversized(export: Export) -> None:
+    """From the headers alone, before anything is decoded or drawn."""
+    for path in filter(has_image_extension, export.paths()):
+        try:
+            with open_image_file(path) as (stream, head):
+                width, height = open_with_pillow(stream, head).size
+        except Unreadable:
+            continue  # The check of the config names it.
+        if width * height > MAX_PIXELS:
+            raise CannotRun(
+                f'{path} says that it has {width:,} x {height:,} pixels, and the limit is {MAX_PIXELS:,}\n'
+                'Cut it into tiles, or take it out of the dataset.'
+            )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import tempfile
-from typing import Iterator, Mapping, NamedTuple
+from typing import Iterator, Mapping
 
 from mmseg_guard.checks.options import Options
 from mmseg_guard.common.wording import count, listing
@@ -18,17 +18,8 @@ from mmseg_guard.init.config.base import find_base
 from mmseg_guard.init.config.model import has_pretrained_weights
 from mmseg_guard.init.config.writer import config_writer
 from mmseg_guard.init.prepare import Download, Prepared, Preparer
-from mmseg_guard.init.target import NewConfig
+from mmseg_guard.init.target import LEFT_OUT, InitOptions, NewConfig
 from mmseg_guard.openmmlab.config import require_mmseg
-
-
-class InitOptions(NamedTuple):
-    """What the command line says about the config."""
-
-    base: str | None
-    iterations: int | None
-    # The user's command, for the help to add answers to.
-    command: str
 
 
 def _found(prepared: Prepared, target: NewConfig, base: str | None) -> Iterator[str]:
@@ -74,16 +65,19 @@ def start(
 ) -> tuple[str, Outcome]:
     """Gives a text about what was found in the folder, and what the planner made of it."""
     require_mmseg()
-    base = find_base(wanted.base) if wanted.base else None
+    if wanted.base:
+        wanted = wanted._replace(base=find_base(wanted.base))
     with tempfile.TemporaryDirectory(prefix='mmseg_guard_') as staging:
         prepared = Preparer(staging, options.scan, options.progress).prepare(download)
-        reduce_zero = bool(download.answers.reduce_zero)
-        target = NewConfig(prepared, download.root, base, reduce_zero, wanted.iterations, wanted.command)
-        found = '\n'.join(_found(prepared, target, base))
+        target = NewConfig(prepared, download.root, wanted, request)
+        found = '\n'.join(_found(prepared, target, wanted.base))
         answers = _beside_table(prepared.classes.stated, request.table).then(request.answers)
         outcome = repair(target, out, options, dataclasses.replace(request, answers=answers))
     if not (request.answers or request.table):
         # These answers came from the dataset's files, and the table shows them.
         outcome.applied = [item for item in outcome.applied if item.code != ANSWERS]
     _name_sources(outcome, prepared.sources, staging)
+    if outcome.config and prepared.left_out:
+        files = count(len(prepared.left_out), 'unused file')
+        found += f'\n{os.path.join(out, LEFT_OUT)} lists {files}, each with its reason'
     return found, outcome

@@ -7,66 +7,105 @@ import contextlib
 import hashlib
 import itertools
 import os
-import re
-from typing import AbstractSet, Hashable, Iterable, Sequence
+from typing import AbstractSet, Hashable, Iterable, NamedTuple, Sequence
+
+from mmseg_guard.init.folders import below_one_folder
+from mmseg_guard.init.groups import groupings
 
 VALIDATION_SHARE = 0.2
+# Whole groups seldom add up to that. With less than this the scores are noise, and with more, training starves.
+_LEAST_SHARE, _LARGEST_SHARE = 0.05, 0.5
 
 
-def _source_name(path: str) -> str:
-    """Roboflow names the augmented copies of one photo ``NAME.rf.HASH.jpg``."""
-    folder, name = os.path.split(path)
-    return os.path.join(folder, re.sub(r'\.rf\.[0-9a-f]{32}\.\w+$', '', name))
+class Validation(NamedTuple):
+    # The positions of its images. Empty if all images are copies of one.
+    chosen: AbstractSet[int]
+    # Completes "kept on one side: ...". Empty where only copies are.
+    kept_together: str = ''
+    # True where wider groups had to be cut, to keep every class in training or to get a usable share.
+    cuts_groups: bool = False
+
+    @property
+    def summary(self) -> str:
+        """One line about what was kept on one side."""
+        text = f'kept on one side: {self.kept_together or "only copies of one image"}'
+        if self.cuts_groups:
+            text += '; wider groups were cut, as none could be spared, so scores may be too high'
+        return text
 
 
-def _groups(images: Sequence[str], duplicates: Iterable[Sequence[str]]) -> list[list[int]]:
-    leader = {name: name for name in map(_source_name, images)}
+class _Group(NamedTuple):
+    positions: Sequence[int]
+    classes: frozenset[Hashable]
 
-    def find(name: str) -> str:
-        while leader[name] != name:
-            name = leader[name]
-        return name
 
-    for copies in duplicates:
-        for path in copies[1:]:
-            leader[find(_source_name(path))] = find(_source_name(copies[0]))
-    groups = collections.defaultdict(list)
-    for index, path in enumerate(images):
-        groups[find(_source_name(path))].append(index)
-    return list(groups.values())
+def _choose_groups(groups: Sequence[_Group], total: int) -> set[int]:
+    """Whole groups, which leave each class in training. Empty if there are none."""
+    in_training = collections.Counter(label for group in groups for label in group.classes)
+    wanted = max(1, round(VALIDATION_SHARE * total))
+    chosen: set[int] = set()
+    validated: set[Hashable] = set()
+
+    def take(group: _Group, most: float) -> None:
+        fits = len(chosen) + len(group.positions) <= most
+        is_spare = all(in_training[label] > 1 for label in group.classes)
+        if fits and is_spare and group.positions[0] not in chosen:
+            chosen.update(group.positions)
+            validated.update(group.classes)
+            in_training.subtract(group.classes)
+
+    # First those that bring a class that validation lacks, so that each class gets a score.
+    for group in groups:
+        if not group.classes <= validated:
+            take(group, wanted)
+    for group in groups:
+        take(group, wanted)
+    for group in sorted(groups, key=lambda group: len(group.positions)):
+        if 2 * len(chosen) < wanted:
+            take(group, _LARGEST_SHARE * total)
+    return chosen
+
+
+def _least_missed(groups: Sequence[_Group]) -> set[int]:
+    """Where no group can be spared: the one with which training loses the fewest classes, and then images."""
+    holders = collections.Counter(label for group in groups for label in group.classes)
+
+    def loss(group: _Group) -> tuple[int, int]:
+        return sum(holders[label] == 1 for label in group.classes), len(group.positions)
+
+    return set(min(groups, key=loss).positions) if len(groups) > 1 else set()
 
 
 def choose_validation(
-    images: Sequence[str], classes: Sequence[AbstractSet[Hashable]], duplicates: Iterable[Sequence[str]], seed: int
-) -> set[int]:
-    """The positions of the images to validate on. ``classes`` says what each one's mask holds.
+    images: Sequence[str],
+    classes: Sequence[AbstractSet[Hashable]],
+    duplicates: Iterable[Sequence[str]],
+    seed: int,
+    by_name: bool = True,
+) -> Validation:
+    """``classes`` says what each image's mask holds. Without ``by_name``, only copies are kept together.
 
-    The choice rests on the files' names and the seed, so it is the same on every machine. Empty if all are copies.
+    The choice rests on the files' names and the seed, so it is the same on every machine.
     """
+    names = below_one_folder(images)[1]
+    position_of = {image: position for position, image in enumerate(images)}
+    copies = [[position_of[image] for image in same] for same in duplicates]
 
-    def draw(group: list[int]) -> bytes:
-        return hashlib.sha256(os.fsencode(f'{seed} {os.path.basename(images[group[0]])}')).digest()
+    def draw(positions: Sequence[int]) -> bytes:
+        name = names[positions[0]].replace(os.sep, '/')
+        return hashlib.sha256(os.fsencode(f'{seed} {name}')).digest()
 
-    groups = sorted(_groups(images, duplicates), key=draw)
-    held = [frozenset().union(*(classes[index] for index in group)) for group in groups]
-    in_training = collections.Counter(label for labels in held for label in labels)
-    wanted = max(1, round(VALIDATION_SHARE * len(images)))
-    chosen: set[int] = set()
-    validated: set[Hashable] = set()
-    # First the images that bring a class that validation lacks, so that each class gets a score.
-    for only_new in (True, False):
-        for group, labels in zip(groups, held):
-            fits = len(chosen) + len(group) <= wanted or (not chosen and not only_new)
-            spare = all(in_training[label] > 1 for label in labels)
-            if fits and spare and group[0] not in chosen and not (only_new and labels <= validated):
-                chosen.update(group)
-                validated |= labels
-                in_training.subtract(labels)
-    if not chosen and len(groups) > 1:
-        # Every image has a class of its own, so training must lose one.
-        losses = [sum(in_training[label] == 1 for label in labels) for labels in held]
-        chosen.update(groups[losses.index(min(losses))])
-    return chosen
+    last_resort = None
+    for level, grouping in enumerate(groupings(names, copies, by_name)):
+        groups = [
+            _Group(positions, frozenset().union(*(classes[position] for position in positions)))
+            for positions in sorted(grouping.groups, key=draw)
+        ]
+        chosen = _choose_groups(groups, len(images))
+        if len(chosen) >= _LEAST_SHARE * len(images):
+            return Validation(chosen, grouping.kept_together, cuts_groups=level > 0)
+        last_resort = Validation(chosen or _least_missed(groups), grouping.kept_together, cuts_groups=level > 0)
+    return last_resort or Validation(set())
 
 
 def identical_files(paths: Sequence[str]) -> list[list[str]]:

@@ -1,78 +1,142 @@
-"""Text files that say which images are in which split, as VOC's and CVAT's ImageSets do."""
+"""Lists that say which images are in which split, as VOC's and CVAT's ImageSets do."""
 
 from __future__ import annotations
 
+import collections
 import os
 import re
+from typing import NamedTuple, Sequence
 
-from mmseg_guard.common.files import text_of
 from mmseg_guard.common.wording import count, listing
-from mmseg_guard.core.dataset import Split
-from mmseg_guard.data.names import split_of, stem_of, words_of
+from mmseg_guard.core.dataset import TEST, TRAIN, VAL, Split
+from mmseg_guard.core.questions import Assumptions
+from mmseg_guard.data.pairing import has_image_extension
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.files import DataFolder, Export
+from mmseg_guard.init.files import DataFolder, Export, by_folder, path_parts
+from mmseg_guard.init.lists import LIST_EXTENSIONS, Finder, cells_of, list_split, read_lines
+from mmseg_guard.init.matching import MOST_RIVALS
+
+# VOC's lists for tasks other than segmentation.
+_OTHER_TASKS = ('Main', 'Layout', 'Action')
 
 
-def _list_files(data: DataFolder) -> dict[Split, str]:
-    """The lists of one folder. VOC has them for several tasks, and only those for segmentation count."""
-    folders: dict[str, dict[Split, str]] = {}
-    for name in data.ending_with('.txt'):
-        folder, file_name = os.path.split(name)
-        split = split_of(file_name)
-        if split and len(set(words_of(stem_of(file_name))) - {'list', 'set', 'split'}) == 1:
-            folders.setdefault(folder, {})[split] = data.path(name)
-    other_tasks = ('Main', 'Layout', 'Action')
-    usable = [folder for folder in folders if os.path.basename(folder) not in other_tasks]
-    return folders[max(usable, key=lambda folder: os.path.basename(folder) == 'Segmentation')] if usable else {}
+class _SplitLists(NamedTuple):
+    """The lists of one folder."""
+
+    names: list[str]
+    images: dict[Split, list[str]]
+    notes: list[str]
 
 
-def _keys(path: str) -> list[str]:
-    """The ways in which a list may name this image, the fullest first."""
-    parts = path.replace(os.sep, '/').split('/')
-    tails = ['/'.join(parts[start:]) for start in range(len(parts))]
-    return [key for tail in tails for key in (tail, stem_of(tail))]
+class _ListReader:
+    def __init__(self, data: DataFolder, images: Sequence[str]) -> None:
+        self._data = data
+        # By folder, the images anywhere below it.
+        self._images_below: dict[str, list[str]] = collections.defaultdict(list)
+        for image in images:
+            parts = path_parts(image)
+            for end in range(len(parts)):
+                self._images_below[os.sep.join(parts[:end])].append(image)
+        self._finders: dict[str, tuple[Finder, Finder]] = {}
+
+    def _finders_near(self, folder: str) -> tuple[Finder, Finder]:
+        """Of images and of their folders. A list speaks of the nearest folder above it that holds images."""
+        while folder not in self._images_below:
+            folder = os.path.dirname(folder)
+        if folder not in self._finders:
+            images = self._images_below[folder]
+            self._finders[folder] = Finder(images), Finder(by_folder(images))
+        return self._finders[folder]
+
+    def _lines(self, name: str) -> list[str]:
+        path = self._data.path(name)
+        try:
+            return read_lines(path) if os.path.isfile(path) else []
+        except UnicodeDecodeError as error:
+            raise CannotRun(f'the split file {path} is not saved as UTF-8; save it as UTF-8') from error
+        except OSError as error:
+            raise CannotRun(f'the split file {path} cannot be read: {error}') from error
+
+    def _read(self, name: str) -> tuple[list[str], list[str]]:
+        """The images that a list names, and its lines that name none. A line may name a video's whole folder."""
+        lines = self._lines(name)
+        image_finder, folder_finder = self._finders_near(os.path.dirname(name))
+        whole_lines = image_finder.find_all(lines)
+        first_pictures = image_finder.find_all(map(_first_picture, lines))
+        found, unknown = [], []
+        for line, whole, first, folders in zip(lines, whole_lines, first_pictures, folder_finder.find_all(lines)):
+            images = first or whole
+            if len(images) == 1:
+                found += images
+            elif len(folders) == 1:
+                found += self._images_below[folders[0]]
+            else:
+                unknown.append(line)
+        return found, unknown
+
+    def read_folder(self, names: Sequence[str]) -> _SplitLists:
+        lists = _SplitLists([], {}, [])
+        for name in names:
+            split = list_split(name)
+            found, unknown = self._read(name)
+            if split and found:
+                lists.names.append(name)
+                lists.images.setdefault(split, []).extend(found)
+            if found and unknown:
+                missing = f'{count(len(unknown), "name")} of no labelled image: {listing(unknown, 2)}'
+                lists.notes.append(f'{self._data.path(name)} has {missing}')
+        return lists
 
 
-def _listed(path: str, known: dict[str, list[int]]) -> tuple[list[int], list[str]]:
-    """The samples that a list names, and its lines that name none. A line may go on with the mask's path."""
-    try:
-        with open(path, 'rb') as stream:
-            lines = text_of(stream.read()).replace('\\', '/').splitlines()
-    except UnicodeDecodeError as error:
-        raise CannotRun(f'the split file {path} is not saved as UTF-8; save it as UTF-8') from error
-    except OSError as error:
-        raise CannotRun(f'the split file {path} cannot be read: {error}') from error
-    found, unknown = [], []
-    for line in filter(None, map(str.strip, lines)):
-        names = [key for text in (line, re.split(r'[\s,]', line)[0]) for key in _keys(text)]
-        samples = next((known[name] for name in names if name in known), [])
-        if len(samples) == 1:
-            found += samples
-        else:
-            unknown.append(line)
-    return found, unknown
+def _first_picture(line: str) -> str:
+    """Or else the first word."""
+    pictures = filter(has_image_extension, cells_of(line))
+    return next(pictures, re.split(r'[\s,;]', line)[0])
 
 
-def apply_split_lists(data: DataFolder, export: Export) -> None:
-    files = _list_files(data)
-    known: dict[str, list[int]] = {}
-    for index, sample in enumerate(export.samples if files else ()):
-        for key in _keys(sample.image):
-            known.setdefault(key, []).append(index)
-    listed: dict[Split, list[int]] = {}
-    for split, path in files.items():
-        found, unknown = _listed(path, known)
-        if found:
-            listed[split] = list(dict.fromkeys(found))
-        if unknown:
-            export.notes.append(f'{path} has {count(len(unknown), "name")} with no mask: {listing(unknown, 2)}')
-    if not listed:
+def _choose_lists(data: DataFolder, by_place: dict[str, _SplitLists], assumed: Assumptions) -> list[_SplitLists]:
+    """Lists of different images add up. Those that split the same images differently, as folds do, are a question."""
+    split_given: dict[str, set[Split]] = {}
+    for folder, lists in by_place.items():
+        own = collections.defaultdict(set)
+        for split, images in lists.images.items():
+            for image in images:
+                own[image].add(split)
+        if any(split_given.setdefault(image, splits) != splits for image, splits in own.items()):
+            offered = list(by_place)[:MOST_RIVALS] + [assumed.get('lists') or folder]
+            conditions = {name: f'the lists in {data.path(name)} are meant' for name in offered if name in by_place}
+            return [by_place[assumed.choose('lists', 'several folders of lists split the same images', conditions)]]
+    return list(by_place.values())
+
+
+def apply_split_lists(data: DataFolder, export: Export, assumed: Assumptions) -> None:
+    """Where no folder is named for validation. A folder that is named for testing stays so."""
+    names = [name for name in data.ending_with(*LIST_EXTENSIONS) if list_split(name)]
+    if not names or any(sample.split == VAL for sample in export.samples):
         return
-    taken = {index for indices in listed.values() for index in indices}
-    rest = [index for index in range(len(export.samples)) if index not in taken]
-    if Split.TRAIN not in listed:
-        listed[Split.TRAIN] = rest
-    elif rest:
-        paths = (export.samples[index].image for index in rest)
-        export.notes.append(f'left out {count(len(rest), "image")} that no split file lists: {listing(paths, 2)}')
-    export.samples = [export.samples[index]._replace(split=split) for split in listed for index in listed[split]]
+    name_of = {data.path(name): name for name in data.pictures}
+    samples = {name_of[sample.image]: sample for sample in export.samples}
+    reader = _ListReader(data, list(samples))
+    by_place = {}
+    for folder, files in by_folder(names).items():
+        lists = reader.read_folder(files)
+        if lists.images and os.path.basename(folder) not in _OTHER_TASKS:
+            by_place[folder or os.curdir] = lists
+    listed: dict[Split, dict[str, None]] = {TRAIN: {}, VAL: {}, TEST: {}}
+    for lists in _choose_lists(data, by_place, assumed):
+        data.lists.update(lists.names)
+        export.notes += lists.notes
+        for split, images in lists.images.items():
+            listed[split].update(dict.fromkeys(images))
+    if not any(listed.values()):
+        return
+    has_training_list = bool(listed[TRAIN])
+    rest = [name for name in samples if not any(name in images for images in listed.values())]
+    for name in rest:
+        if samples[name].split == TEST:
+            listed[TEST][name] = None
+        elif has_training_list:
+            data.leave_out([name], 'no split file lists it')
+        else:
+            listed[TRAIN][name] = None
+    export.samples = [samples[name]._replace(split=split) for split, images in listed.items() for name in images]

@@ -4,30 +4,50 @@ from __future__ import annotations
 
 import copy
 import os
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
+from mmseg_guard.checks.options import Options
 from mmseg_guard.core.dataset import VAL
 from mmseg_guard.core.edits import WriteSplit
+from mmseg_guard.core.questions import Question
+from mmseg_guard.core.report import Report
+from mmseg_guard.core.run import RunSpec
 from mmseg_guard.fix.config_target import SettingsTarget, is_lazy, plain_settings
+from mmseg_guard.fix.masks import Rewrite
 from mmseg_guard.fix.output import OutputFolder
+from mmseg_guard.fix.plan import FixOptions
 from mmseg_guard.init.config.settings import new_settings
 from mmseg_guard.init.config.source import config_source
 from mmseg_guard.init.config.writer import config_writer
+from mmseg_guard.init.misfits import refuse_misfits
 from mmseg_guard.init.prepare import Prepared
 from mmseg_guard.openmmlab.config import load_config
+
+LEFT_OUT = 'left_out.txt'
+
+
+class InitOptions(NamedTuple):
+    """What the command line says about the config."""
+
+    base: str | None
+    iterations: int | None
+    # The user's command, for the help to add answers to.
+    command: str
 
 
 class NewConfig(SettingsTarget):
     is_new = True
 
-    def __init__(
-        self, prepared: Prepared, root: str, base: str | None, reduce_zero: bool, iterations: int | None, command: str
-    ) -> None:
+    def __init__(self, prepared: Prepared, root: str, wanted: InitOptions, request: FixOptions) -> None:
+        base, reduce_zero = wanted.base, bool(request.answers.reduce_zero)
         config = load_config(base) if base else None
         base_settings = plain_settings(config) if base else None
-        settings, self.recipe = new_settings(prepared, root, copy.deepcopy(base_settings), reduce_zero, iterations)
-        super().__init__(root, settings, command)
+        settings, self.recipe = new_settings(
+            prepared, root, copy.deepcopy(base_settings), reduce_zero, wanted.iterations
+        )
+        super().__init__(root, settings, wanted.command)
         self._prepared, self._base_path = prepared, base
+        self._unsafe = request.unsafe
         # A text config cannot inherit from a pure-Python one, so that is copied in full.
         self._inherited = {} if base_settings is None or is_lazy(config) else base_settings
         self.copies_masks = bool(prepared.sources)
@@ -36,6 +56,35 @@ class NewConfig(SettingsTarget):
             if prepared.folders[own].needs_list():
                 names = tuple(name.replace(os.sep, '/') for name in prepared.folders[own].names)
                 self.apply([WriteSplit(key, names, f'{own.value}.txt')])
+
+    def _refuse_misfits(self, report: Report) -> None:
+        samples = [sample for samples in self._prepared.samples.values() for sample in samples]
+        refuse_misfits(report.findings, samples, self._unsafe, self._prepared.is_drawn)
+
+    def diagnose(self, options: Options) -> tuple[RunSpec, Report]:
+        spec, report = super().diagnose(options)
+        self._refuse_misfits(report)
+        return spec, report
+
+    def write_and_check(
+        self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
+    ) -> Report:
+        """Masks that had to be repaired can be compared with their images only now."""
+        report = super().write_and_check(out, rewrites, notes, options)
+        try:
+            self._refuse_misfits(report)
+        except Question:
+            out.withdraw_masks()
+            raise
+        return report
+
+    def extra_files(self) -> list[str]:
+        return [*super().extra_files(), LEFT_OUT]
+
+    def write_files(self, out: OutputFolder, rewrites: Sequence[Rewrite]) -> None:
+        super().write_files(out, rewrites)
+        if self._prepared.left_out:
+            out.write(LEFT_OUT, ''.join(f'{path}\t{reason}\n' for path, reason in self._prepared.left_out.items()))
 
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
         base = os.path.abspath(self._base_path) if self._base_path and self._inherited else None

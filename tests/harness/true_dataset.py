@@ -20,7 +20,7 @@ class InitRun(NamedTuple):
         return list(dict.fromkeys(re.findall(r'^ +(mmseg-guard init .*)', self.text, re.MULTILINE)))
 
 
-def _run(words):
+def run_command(words):
     status, printed, errors = command(*words)
     assert 'may be a bug' not in errors, errors
     return InitRun(status, printed + errors)
@@ -28,7 +28,7 @@ def _run(words):
 
 def run_init(*flags, data='data'):
     """In the working folder, which gets run/config.py."""
-    return _run(['init', data, '--out', 'run', '--no-rehearse', *flags])
+    return run_command(['init', data, '--out', 'run', '--no-rehearse', *flags])
 
 
 def paste(refusal, *having):
@@ -36,7 +36,7 @@ def paste(refusal, *having):
     assert refusal.status, f'init did not refuse:\n{refusal.text}'
     lines = [line for line in refusal.offered if all(text in line for text in having)]
     assert len(lines) == 1, f'{len(lines)} commands hold {having}:\n{refusal.text}'
-    return _run(shlex.split(lines[0])[1:])
+    return run_command(shlex.split(lines[0])[1:])
 
 
 class Loaded(NamedTuple):

@@ -43,7 +43,7 @@ def test_each_layout_gives_its_classes_and_splits(prepare, tmp_path, layout):
     assert tuple(prepared.classes.names) == classes
     train, val = (sorted(map(layouts.index_of, prepared.folders[split].names)) for split in (TRAIN, VAL))
     assert sorted(train + val) == list(range(layouts.COUNT)) and TEST not in prepared.folders
-    assert val == [4, 5] if has_split else len(val) == 1
+    assert val == [4, 5] if has_split else len(val) == (3 if layout is layouts.supervisely else 1)
 
 
 SAME_CLASSES = {

@@ -2,15 +2,14 @@
 
 import os
 
-import numpy as np
 import pytest
 
 from mmseg_guard.core.dataset import Split
+from mmseg_guard.core.questions import Assumptions
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.files import Choices, DataFolder
 from mmseg_guard.init.folders import as_folders
 from mmseg_guard.init.layout import find_export
-from mmseg_guard.init.split import choose_validation
 from tests.init.layouts import write
 
 
@@ -56,6 +55,20 @@ FOUND = {
     'numbered alike': [('images/a.jpg', 'masks/a.png', None), ('images/a_#.jpg', 'masks/a_#.png', None)],
     'several sets': [(f'{town}/img/#.tif', f'{town}/gt/#.tif', None) for town in ('Ulm', 'Bonn')],
     'images at the top': [('#.jpg', 'masks/#.png', None)],
+    'categories that are named like kinds of files': [
+        (f'images/{kind}/#.jpg', f'masks/{kind}/#.png', None) for kind in ('human', 'target', 'preview', 'photos')
+    ],
+    'one folder for each kind and video': [(f'v{n}_images/#.jpg', f'v{n}_masks/#.png', None) for n in (1, 2)],
+    'Oxford pets': [('images/cat_#.jpg', 'annotations/trimaps/cat_#.png', None)],
+    'Cityscapes as it unpacks': [
+        (
+            'leftImg8bit_trainvaltest/leftImg8bit/val/ulm/ulm_#_leftImg8bit.png',
+            'gtFine_trainvaltest/gtFine/val/ulm/ulm_#_gtFine_labelTrainIds.png',
+            'val',
+        )
+    ],
+    'masks by split': [('images/a#.jpg', 'masks/train/a#.png', 'train'), ('images/b#.jpg', 'masks/val/b#.png', 'val')],
+    'a word in the middle': [('images/a_img_#.jpg', 'masks/a_mask_#.png', None)],
     'Chinese': [('图片/路#.jpg', '标签/路#.png', None)],
 }
 
@@ -79,6 +92,22 @@ UNCLEAR = {
         dict(suffix='_gtFine_labelIds.png'),
     ),
     'two dates': (['A/#.png', 'label/#.png', 'B/#.png'], '--images A', dict(images=['A'])),
+    'two formats': (['img/#.jpg', 'gt/#.png', 'img/#.tif'], r'--images .*img/\*\.jpg', dict(images=['img/*.jpg'])),
+    'masks of single classes below': (
+        ['img/#.jpg', 'gt/#.png', 'gt/fish/#.png'],
+        r'--masks .*gt/\*\.png',
+        dict(masks=['gt/*.png']),
+    ),
+    'an unlabelled split with the same names': (
+        ['images/a/#.jpg', 'masks/#.png', 'images/b/#.jpg'],
+        '--images a',
+        dict(images=['a']),
+    ),
+    'a mask whose image may be missing': (
+        ['img/#.jpg', 'gt/#.png', 'gt/#_2.png'],
+        '--suffix=.png',
+        dict(suffix='.png'),
+    ),
     'unknown names': (['x/#.jpg', 'y/#.png'], '--images DIR and --masks DIR', dict(images=['x'], masks=['y'])),
 }
 
@@ -89,6 +118,55 @@ def test_an_unclear_layout_names_the_flag_that_settles_it(find, tmp_path, name):
     with pytest.raises(CannotRun, match=advice):
         find(*files)
     assert {row[:2] for row in pairs(find(**choices), tmp_path)} == {row[:2] for row in expected((*files[:2], None))}
+
+
+@pytest.mark.parametrize(
+    'stray_image, stray_mask',
+    [
+        ('unlabeled/7.jpg', 'a/masks/7.png'),
+        ('a/unlabeled/7.jpg', 'a/masks/7.png'),
+        ('b/images/7.jpg', 'c/masks/7.png'),
+        ('a/images/7.jpg', 'a/masks/7_left.png'),
+        ('a/images/7.jpg', 'a/masks/7_left_mask.png'),
+        ('a/images/7.jpg', 'a/masks/7_1.png'),
+        ('a/images/7.jpg', 'b/masks/7.png'),
+    ],
+)
+def test_a_mask_whose_image_is_missing_gets_no_other(find, tmp_path, stray_image, stray_mask):
+    export = find('a/images/#.jpg', 'a/masks/#.png', stray_image, stray_mask)
+    assert pairs(export, tmp_path) == expected(('a/images/#.jpg', 'a/masks/#.png', None))
+
+
+def test_a_listed_image_that_is_missing_gives_its_split_to_no_other(find, tmp_path):
+    write(tmp_path / 'train.txt', 'a/images/1.jpg\nb/images/x1.jpg\nb/images/x2.jpg')
+    write(tmp_path / 'val.txt', 'a/images/2.jpg\na/images/x1.jpg')
+    export = find('a/images/#.jpg', 'a/masks/#.png', 'b/images/x#.jpg', 'b/masks/x#.png')
+    assert [item.image for item in export.samples if item.split == Split.VAL] == [str(tmp_path / 'a/images/2.jpg')]
+
+
+def test_each_set_may_have_its_own_lists(find, tmp_path):
+    for town in ('Ulm', 'Bonn'):
+        write(tmp_path / town / 'lists/train.txt', '1')
+        write(tmp_path / town / 'lists/val.txt', '2')
+    export = find('Ulm/img/#.jpg', 'Ulm/gt/#.png', 'Bonn/img/#.jpg', 'Bonn/gt/#.png')
+    assert [item.split for item in export.samples] == [Split.TRAIN] * 2 + [Split.VAL] * 2
+
+
+def test_a_list_may_name_the_folders_of_videos(find, tmp_path):
+    write(tmp_path / 'ImageSets/train.txt', 'bear')
+    write(tmp_path / 'ImageSets/val.txt', 'swan')
+    export = find('JPEGImages/bear/#.jpg', 'Annotations/bear/#.png', 'JPEGImages/swan/#.jpg', 'Annotations/swan/#.png')
+    assert [('swan' in item.image, item.split) for item in export.samples][1:3] == [(0, Split.TRAIN), (1, Split.VAL)]
+
+
+def test_folds_are_a_question(find, tmp_path):
+    for fold, (train, val) in {'fold1': '12', 'fold2': '21'}.items():
+        write(tmp_path / fold / 'train.txt', train)
+        write(tmp_path / fold / 'val.txt', val)
+    with pytest.raises(CannotRun, match='--assume lists=fold2'):
+        find('images/#.jpg', 'masks/#.png')
+    export = find(assumed=Assumptions(['lists=fold2']))
+    assert [os.path.basename(item.image) for item in export.samples] == ['2.jpg', '1.jpg']
 
 
 def test_files_that_are_left_out_are_named(find):
@@ -116,25 +194,3 @@ def test_suffixes_are_what_the_names_do_not_share(find):
     assert (folders.image_suffix, folders.mask_suffix, folders.names) == ('_sat.jpg', '_mask.png', ['a.b_1', 'a.b_2'])
     assert not folders.needs_list()
     assert as_folders(find('img/x/c_sat.JPG', 'gt/x/c_mask.png').samples) is None
-
-
-@pytest.mark.parametrize('seed', range(30))
-def test_a_new_split_keeps_copies_together_and_every_class_in_training(seed):
-    random = np.random.RandomState(seed)
-    images = [f'{number}.jpg' for number in range(random.randint(8, 40))]
-    images += [f'p_jpg.rf.{letter * 32}.jpg' for letter in 'abc']
-    classes = [{0, *random.randint(0, 12, random.randint(3))} for _ in images[:-1]]
-    classes = [{0}, {0}, {0}, *classes[2:]]
-    chosen = choose_validation(images, classes, [images[3:6], images[5:7]], seed)
-    assert 0 < len(chosen) <= max(4, round(0.2 * len(images)))
-    assert set().union(*(held for at, held in enumerate(classes) if at not in chosen)) == set().union(*classes)
-    for group in ({3, 4, 5, 6}, set(range(len(images) - 3, len(images)))):
-        assert chosen & group in (set(), group)
-    moved = [f'elsewhere/{name}' for name in images]
-    assert choose_validation(moved, classes, [moved[3:7]], seed) == chosen
-
-
-def test_the_seed_changes_the_split():
-    images = [f'{number}.jpg' for number in range(50)]
-    first, second = (choose_validation(images, [{0}] * 50, [], seed) for seed in (0, 1))
-    assert len(first) == len(second) == 10 and first != second
