@@ -6,7 +6,7 @@ from typing import Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from mmseg_guard.common.sampling import even_sample
+from mmseg_guard.common.sampling import even_sample, spread
 from mmseg_guard.data.decode import Unreadable, read_mask
 from mmseg_guard.init.files import DataFolder
 
@@ -44,11 +44,12 @@ def _looks(data: DataFolder, names: Iterable[str]) -> Iterator[_Look]:
             pixels = read_mask(data.path(name)).pixels
         except Unreadable:
             continue
-        rows = np.atleast_3d(pixels)[:: len(pixels) // _ROWS_TRIED + 1]
-        _, counts = np.unique(rows.reshape(-1, rows.shape[2]), axis=0, return_counts=True)
+        rows = np.atleast_3d(pixels)[list(spread(len(pixels), _ROWS_TRIED))]
+        whole_pixels = np.ascontiguousarray(rows).view(f'V{rows.shape[2] * rows.itemsize}')
+        _, counts = np.unique(whole_pixels, return_counts=True)
         flat = (rows[:, 1:] == rows[:, :-1]).all(axis=2)
         common = np.sort(counts)[-_COMMON_VALUES:]
-        yield _Look(len(counts), flat.sum() / counts.sum(), common.sum() / counts.sum())
+        yield _Look(len(counts), float(flat.sum() / counts.sum()), float(common.sum() / counts.sum()))
 
 
 def look_like_labels(data: DataFolder, names: Sequence[str]) -> bool | None:

@@ -47,7 +47,8 @@ class _Pairing:
             self._pair_all(places.at_one_place(self._unpaired(), lambda folder: folder.given_place))
         if all(map(places.names_one_folder_each, sides, (choices.images, choices.masks))):
             self._pair_all(places.at_one_place(self._unpaired(), lambda folder: folder.below_given))
-        self._pair_all(places.one_within_the_other(Sides(sides.images, self._unpaired().masks)))
+        loose = places.one_within_the_other(Sides(sides.images, self._unpaired().masks))
+        self._pair_all(map(self._without_labels, loose))
         self._pair_other_beside()
         if choices.images and choices.masks and not self.matches:
             self._pair(Partners(sides.images, sides.masks))
@@ -55,6 +56,15 @@ class _Pairing:
     def _unpaired(self) -> Sides:
         images = [folder for folder in self._sides.images if folder.name not in self._paired_images]
         return Sides(images, [folder for folder in self._sides.masks if folder.name not in self._settled_masks])
+
+    def _without_labels(self, partners: Partners) -> Partners:
+        """A folder that nothing names may hold other labels as well as images."""
+        images = [
+            folder
+            for folder in partners.images
+            if folder.content or folder.given is not None or not look_like_labels(self._data, folder.pictures)
+        ]
+        return partners._replace(images=images)
 
     def _index(self, images: Iterable[str]) -> ImageIndex:
         return ImageIndex(images, _STEPS[self._choices.assumed.get('mask-number')])
