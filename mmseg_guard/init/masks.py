@@ -45,10 +45,10 @@ class _Pairing:
             self._settle(partners)
         if choices.images or choices.masks:
             self._pair_all(places.at_one_place(self._unpaired(), lambda folder: folder.given_place))
-        if all(map(places.names_one_folder_each, sides, (choices.images, choices.masks))):
-            self._pair_all(places.at_one_place(self._unpaired(), lambda folder: folder.below_given))
         loose = places.one_within_the_other(Sides(sides.images, self._unpaired().masks))
         self._pair_all(map(self._without_labels, loose))
+        if all(map(places.names_one_folder_each, sides, (choices.images, choices.masks))):
+            self._pair_all(places.at_one_place(self._unpaired(), lambda folder: folder.below_given))
         self._pair_other_beside()
         if choices.images and choices.masks and not self.matches:
             self._pair(Partners(sides.images, sides.masks))

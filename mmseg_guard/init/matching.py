@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import os
 import re
-from typing import Iterable, Iterator, NamedTuple, Sequence
+from typing import Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.data.names import Content, content_of, stem_of, word_content, words_of
 from mmseg_guard.init.files import by_folder
@@ -51,6 +51,14 @@ def _cuts(stem: str) -> Iterator[str]:
     yield stem
     for separator in reversed(list(_SEPARATOR.finditer(stem))):
         yield stem[: separator.start()]
+
+
+def _longest_start(stem: str, *indexes: Mapping[str, Sequence[str]]) -> tuple[Sequence[str], str]:
+    for cut in _cuts(stem):
+        for index in indexes:
+            if cut in index:
+                return index[cut], stem[len(cut) :]
+    return (), ''
 
 
 def _without_words_for(content: Content, stem: str) -> str:
@@ -108,18 +116,14 @@ class ImageIndex:
 
     def _look_up(self, stem: str) -> tuple[Sequence[str], str]:
         """The images whose name is the longest start of the stem, and the tail that is left."""
-        longest: tuple[Sequence[str], str] = ((), '')
-        for cut in _cuts(stem):
-            images = self._by_name.get(cut) or self._by_short_name.get(cut)
-            if images:
-                longest = images, stem[len(cut) :]
-                break
-        images, tail = longest
+        images, tail = _longest_start(stem, self._by_name, self._by_short_name)
         if images and not re.search(r'\d', tail):
-            return longest
+            return images, tail
+        bare_images, bare_tail = _longest_start(_without_words_for(Content.MASKS, stem), self._by_bare_name)
         # a_mask_1 is the mask of an a_1 before it is the second mask of a.
-        bare = self._by_bare_name.get(_without_words_for(Content.MASKS, stem))
-        return (bare, '') if bare else longest
+        if bare_images and not (images and bare_tail):
+            return bare_images, bare_tail
+        return images, tail
 
     def match(self, masks: Iterable[str], suffix: str = '') -> list[Match]:
         """For the masks of one folder. An image may get several masks, and a mask several images."""

@@ -42,14 +42,16 @@ class PictureFolder:
     @property
     def given_place(self) -> Place:
         """The user's flag says what the folder holds, so its own name adds nothing but a split."""
-        named = len(path_parts(self.given or '')) - 1
-        if named < 0:
+        if not self.given:
             return self.place
-        return self._with(named, [word for word in self.words[named] if word_split(word)])
+        words = _plain_words(self.name)
+        named = len(path_parts(self.given)) - 1
+        words[named] = tuple(filter(word_split, words[named]))
+        return _joined(words)
 
     @property
     def below_given(self) -> Place:
-        return _joined(self.words[len(path_parts(self.given or '')) :])
+        return _joined(_plain_words(self.name)[len(path_parts(self.given or '')) :])
 
     def wider_places(self) -> Iterator[Place]:
         """Its place less one name, or less one word of the telling name: `images/cars` lies within `images`."""
@@ -94,8 +96,12 @@ def _place_words(part: str, is_telling: bool) -> Place:
     return tuple(words)
 
 
+def _plain_words(folder: str) -> list[Place]:
+    return [_place_words(part, False) for part in path_parts(folder)]
+
+
 def _unnamed(name: str, pictures: Sequence[str]) -> PictureFolder:
-    return PictureFolder(name, pictures, [_place_words(part, False) for part in path_parts(name)], None, -1)
+    return PictureFolder(name, pictures, _plain_words(name), None, -1)
 
 
 class _FolderReader:

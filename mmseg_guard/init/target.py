@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import os
-from typing import NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from mmseg_guard.checks.options import Options
 from mmseg_guard.core.dataset import VAL
@@ -57,13 +58,17 @@ class NewConfig(SettingsTarget):
                 names = tuple(name.replace(os.sep, '/') for name in prepared.folders[own].names)
                 self.apply([WriteSplit(key, names, f'{own.value}.txt')])
 
-    def _refuse_misfits(self, report: Report) -> None:
-        samples = [sample for samples in self._prepared.samples.values() for sample in samples]
+    def _refuse_misfits(self, report: Report, copies: Mapping[str, str]) -> None:
+        """``copies`` gives, by its original, the path of each mask that was written anew."""
+        samples = [
+            sample._replace(mask=copies.get(os.path.abspath(sample.mask), sample.mask))
+            for sample in itertools.chain(*self._prepared.samples.values())
+        ]
         refuse_misfits(report.findings, samples, self._unsafe, self._prepared.is_drawn)
 
     def diagnose(self, options: Options) -> tuple[RunSpec, Report]:
         spec, report = super().diagnose(options)
-        self._refuse_misfits(report)
+        self._refuse_misfits(report, {})
         return spec, report
 
     def write_and_check(
@@ -71,8 +76,9 @@ class NewConfig(SettingsTarget):
     ) -> Report:
         """Masks that had to be repaired can be compared with their images only now."""
         report = super().write_and_check(out, rewrites, notes, options)
+        copies = {os.path.abspath(path): out / name for rewrite in rewrites for path, name in rewrite.names.items()}
         try:
-            self._refuse_misfits(report)
+            self._refuse_misfits(report, copies)
         except Question:
             out.withdraw_masks()
             raise

@@ -9,13 +9,11 @@ import pytest
 from PIL import Image
 
 from tests.harness.folders import blobs, png_chunks
-
 from tests.harness.true_dataset import assert_true, load, paste, run_init
 from tests.init.layouts import CLASSES, NUMBERED, photo, save, truth, write
 from tests.init.random_layouts import RandomDataset, answers_needed, seeds
 
-
-pytestmark = pytest.mark.stacks("mmseg1")
+pytest.importorskip('mmseg')
 
 
 @pytest.fixture
@@ -30,6 +28,10 @@ def pairs(data, image, mask, numbers=range(5), labels=truth):
         photo(data / image.format(number), number)
         save(data / mask.format(number), labels(number))
     return {data / image.format(number): labels(number) for number in numbers}
+
+
+def white_on_black(number):
+    return np.uint8(255) * (truth(number) > 0)
 
 
 def swapped(number):
@@ -82,7 +84,8 @@ def test_a_list_alone_may_give_the_pairs(data):
 
 
 def test_the_mask_of_a_second_lesion_is_not_lost(data):
-    true = pairs(data, 'benign ({}).png', 'benign ({})_mask.png', labels=lambda number: truth(number) > 0)
+    pairs(data, 'benign ({}).png', 'benign ({})_mask.png', labels=white_on_black)
+    true = {data / f'benign ({number}).png': truth(number) > 0 for number in range(5)}
     Image.fromarray(truth(2) == 1).save(data / 'benign (2)_mask.png')
     Image.fromarray(truth(2) == 2).convert('RGB').save(data / 'benign (2)_mask_1.png')
     assert_true(paste(run_init(), 'masks=merged'), true)
@@ -125,7 +128,9 @@ def scenes(data, mask_name, stored=lambda labels: labels):
     random, true = np.random.RandomState(0), {}
     for number in range(1, 13):
         labels = blobs(random, [0, 1], (96, 128))
-        save(data / f'images/{number:02}.png', (60 + 90 * labels + random.randint(0, 30, labels.shape)).astype(np.uint8))
+        save(
+            data / f'images/{number:02}.png', (60 + 90 * labels + random.randint(0, 30, labels.shape)).astype(np.uint8)
+        )
         save(data / 'masks' / mask_name(number), np.ascontiguousarray(stored(labels)))
         true[data / f'images/{number:02}.png'] = labels
     return true
@@ -153,7 +158,7 @@ def test_mirrored_masks_are_refused_until_the_user_says_what_is_meant(data):
 
 
 def test_binary_jpeg_masks_get_a_ready_command(data):
-    pairs(data, 'images/{}.jpg', 'masks/{}.jpg', labels=lambda number: np.uint8(255) * (truth(number) > 0))
+    pairs(data, 'images/{}.jpg', 'masks/{}.jpg', labels=white_on_black)
     true = {data / f'images/{number}.jpg': truth(number) > 0 for number in range(5)}
     assert_true(paste(run_init(), '--unsafe'), true)
 
