@@ -50,15 +50,20 @@ def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], 
     # With the wrong mmseg, whatever else we could say would mislead.
     note = '' if launch.guarded else other_mmseg_note()
     advice = '' if note else advice_after(error, launch.config)
-    errors = [] if note or advice else launch.errors_before_any_hook(unused)
-    if not (is_upstreams and (advice or (errors and not unused))):
+    remark = note or advice
+    errors = [] if remark else launch.errors_before_any_hook(unused)
+    cause_is_known = advice or (errors and not unused)
+    if not (is_upstreams and cause_is_known):
         _print_traceback(error)
-    if note or advice:
-        text = printable(f'mmseg-guard: {note or advice}')
+    if remark:
+        text = printable(f'mmseg-guard: {remark}')
     elif errors:
         text = guard_error(errors, f'mmseg itself stopped with {describe_error(error)}').diagnosis
+    elif launch.guarded:
+        # The hook has explained it already.
+        text = ''
     else:
-        text = '' if launch.guarded else render_findings(explain_early_crash(error, launch.config))
+        text = render_findings(explain_early_crash(error, launch.config))
     if text:
         leave_last_words(text)
         _say(text)
@@ -80,7 +85,8 @@ def _launch(
         return 1
     except Exception as error:
         return _explain_failure(launch, error, unused, is_upstreams)
-    if not launch.guarded and not {'-h', '--help'} & set(arguments):
+    asked_for_help = '-h' in arguments or '--help' in arguments
+    if not launch.guarded and not asked_for_help:
         _say(f'mmseg-guard: {_NOT_CHECKED}')
     return 0
 
