@@ -1,4 +1,4 @@
-"""Each test here runs on the CPU, and again on a GPU if there is one. `make test-gpu` runs the GPU half."""
+"""Each test here runs on the simulated GPU, and again on a real one if there is one. `make test-gpu` runs that half."""
 
 import importlib.util
 import os
@@ -20,8 +20,14 @@ def pytest_configure():
         raise pytest.UsageError('the CUDA tests need mmseg and a GPU that torch can use; try: mmseg-guard doctor')
 
 
-@pytest.fixture(params=['cpu', pytest.param('cuda', marks=pytest.mark.cuda)])
-def device(request):
-    if request.param == 'cuda' and not _has_gpu():
+@pytest.fixture(params=['simulated', pytest.param('real', marks=pytest.mark.cuda)])
+def gpu(request, project):
+    """Gives the runs of ``project`` a GPU, and says which kind."""
+    if request.param == 'simulated':
+        project.simulate_gpu()
+    elif _has_gpu():
+        # A process that was forked after mmseg looked for a GPU cannot use one.
+        project.start_new_processes()
+    else:
         pytest.skip('there is no CUDA device')
     return request.param

@@ -15,41 +15,10 @@ else:
     from mmcv.runner import HOOKS, Hook
 
 torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
-# Each of these makes Python wait for the GPU.
-_WAITING = {'item', 'cpu', 'tolist', 'numpy', 'unique', 'nonzero', '__array__', '__bool__', '__float__', '__int__'}
 _waits = collections.Counter()
 
 
-class OnFakedDevice(torch.Tensor):
-    """Without a GPU: a tensor that was sent to the device, or was computed from one. It counts who reads it."""
-
-    @classmethod
-    def __torch_function__(cls, function, types, args=(), kwargs=None):
-        name = getattr(function, '__name__', '')
-        result = super().__torch_function__(function, types, args, kwargs or {})
-        if name in _WAITING:
-            _waits[name] += 1
-        return result.as_subclass(torch.Tensor) if name == 'cpu' else result
-
-
-def _fake_the_transfer():
-    def marking(transfer):
-        def marked(*arguments, **keywords):
-            moved = transfer(*arguments, **keywords)
-            is_transfer = not IS_1X or 'non_blocking' in keywords
-            return moved.as_subclass(OnFakedDevice) if is_transfer and isinstance(moved, torch.Tensor) else moved
-
-        return marked
-
-    if IS_1X:
-        torch.Tensor.to = marking(torch.Tensor.to)
-    else:
-        from mmcv.parallel import _functions
-
-        _functions.scatter = marking(_functions.scatter)
-
-
-def _count_real_waits():
+def _count_waits():
     """torch warns of each call that waits for the GPU, except an explicit synchronize()."""
     show, synchronize = warnings.showwarning, torch.cuda.synchronize
 
@@ -70,7 +39,7 @@ class CountWaits(Hook):
     """Prints how often Python waited for the device, from the second iteration to the end of the run."""
 
     def before_run(self, runner):
-        _count_real_waits() if torch.cuda.is_available() else _fake_the_transfer()
+        _count_waits()
 
     def before_train_iter(self, runner, *_, **__):
         if runner.iter == 1:
@@ -93,7 +62,7 @@ class ReadsTheLabels(Hook):
 
 @HOOKS.register_module()
 class ShowLogits(Hook):
-    """Prints where the logits are, and their type. mmseg's AMP needs a GPU, so a CPU gets torch's own autocast."""
+    """Prints where the logits are, and their type. The simulated GPU has no AMP, so it gets the CPU's autocast."""
 
     def __init__(self, autocast=False):
         self._autocast = autocast

@@ -8,8 +8,8 @@ import torch
 from mmseg_guard import GuardError
 
 if __name__ == '__main__':
-    device, sys.argv = sys.argv[1], sys.argv[2:]
+    del sys.argv[0]
     try:
         runpy.run_path(sys.argv[0], run_name='__main__')
     except GuardError as error:
-        print(f'{error}\nsum on {device}: {int(torch.ones(3, device=device).sum())}')
+        print(f'{error}\nsum on the device: {int(torch.ones(3, device="cuda").sum())}')

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.harness.runs import TOOLS, run_script
+from tests.harness.runs import TOOLS, run_in_new_process, run_script
 from tests.harness.support import SIMULATED_GPU
 
 VERSION = tuple(int(part) for part in mmseg.__version__.split('.')[:2])
@@ -153,6 +153,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         self.environment = {}
+        self._start = run_script
         self.config = _config_1x() if MAJOR else _config_0x()
         self.config.update(
             work_dir='work', custom_imports=dict(imports=['mmseg_guard']), custom_hooks=[dict(type='SegGuardHook')]
@@ -303,9 +304,13 @@ class Project:
             pytest.skip('the simulated GPU needs torch 1.13')
         self.environment.update(SIMULATED_GPU)
 
+    def start_new_processes(self):
+        """From now on no run is forked from a server, so each pays for the import of mmseg."""
+        self._start = run_in_new_process
+
     def run(self, script, *arguments, **environment):
         """A script or a module, in its own process in the project's folder."""
-        return run_script(script, *arguments, cwd=self.root, **{**self.environment, **environment})
+        return self._start(script, *arguments, cwd=self.root, **{**self.environment, **environment})
 
     def train(self, *flags, config=None, **environment):
         """Through upstream's own script."""
@@ -319,7 +324,7 @@ class Project:
         return self.command('fix', self.write(), '--out', 'fixed', *flags)
 
     def saved_report(self):
-        return json.loads((self.root / 'work' / 'mmseg_guard' / 'report.json').read_text())
+        return json.loads((self.root / self.config['work_dir'] / 'mmseg_guard' / 'report.json').read_text())
 
     def saved_skips(self, kind):
         return [skip['what'] for skip in self.saved_report()['skips'] if skip['kind'] == kind]

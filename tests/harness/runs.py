@@ -3,6 +3,7 @@
 Each run is forked from a server that has imported mmseg and has never imported mmseg_guard.
 """
 
+import contextlib
 import functools
 import gc
 import importlib.util
@@ -19,7 +20,9 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from tests.harness.support import SIMULATED_GPU, child_environment
+import jinja2
+
+from tests.harness.support import SIMULATED_GPU, child_environment, run
 
 TOOLS = Path(importlib.util.find_spec('mmseg').origin).parent / '.mim' / 'tools'
 
@@ -59,7 +62,26 @@ def _leave_configs_unformatted():
             sys.modules[name].FormatCode = lambda text, **style: (text, False)
 
 
-def _child(script, arguments, cwd, environment, log):
+@functools.lru_cache(maxsize=None)
+def _templates():
+    return tempfile.TemporaryDirectory()
+
+
+def _share_compiled_templates(folder):
+    """Compiling the HTML report's templates would be a seventh of each run."""
+    jinja2.Environment.__init__ = functools.partialmethod(
+        jinja2.Environment.__init__, bytecode_cache=_TemplateCache(folder)
+    )
+
+
+class _TemplateCache(jinja2.FileSystemBytecodeCache):
+    def dump_bytecode(self, bucket):
+        # Some tests fill the disk, or forbid writing.
+        with contextlib.suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
+def _child(script, arguments, cwd, environment, log, templates):
     # mmengine collects garbage for each dataset, which would walk all that was imported.
     gc.freeze()
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
@@ -76,6 +98,7 @@ def _child(script, arguments, cwd, environment, log):
     # mmcv 1.x rests for seconds between epochs.
     sleep = time.sleep
     time.sleep = lambda seconds: sleep(min(seconds, 0.01))
+    _share_compiled_templates(templates)
     if not environment.get('FORMAT_CONFIGS'):
         _leave_configs_unformatted()
     try:
@@ -85,22 +108,46 @@ def _child(script, arguments, cwd, environment, log):
         sys.exit(1)
 
 
+def _run_together(script, arguments, cwd, timeout, environments):
+    """One process for each environment. The status is the first that is not 0."""
+    server = _server(SIMULATED_GPU.items() <= environments[0].items())
+    words = [str(word) for word in arguments]
+    with tempfile.NamedTemporaryFile() as log:
+        processes = [
+            _fork(server, str(script), words, str(cwd), child_environment(**environment), log.name, _templates().name)
+            for environment in environments
+        ]
+        for process in processes:
+            process.join(timeout)
+        hung = [process for process in processes if process.is_alive()]
+        for process in hung:
+            process.kill()
+        output = Path(log.name).read_text(encoding='utf-8', errors='replace')
+    assert not hung, output
+    failures = [process.exitcode for process in processes if process.exitcode]
+    return Finished(failures[0] if failures else 0, output)
+
+
 def run_script(script, *arguments, cwd, timeout=240, **environment):
     """``script`` is a path or a module's name. Standard output and error arrive together.
 
     With ``**SIMULATED_GPU`` among the variables, the script has the simulated GPU.
     """
-    server = _server(SIMULATED_GPU.items() <= environment.items())
-    with tempfile.NamedTemporaryFile() as log:
-        words = [str(word) for word in arguments]
-        process = _fork(server, str(script), words, str(cwd), child_environment(**environment), log.name)
-        process.join(timeout)
-        hung = process.is_alive()
-        if hung:
-            process.kill()
-        output = Path(log.name).read_text(encoding='utf-8', errors='replace')
-    assert not hung, output
-    return Finished(process.exitcode, output)
+    return _run_together(script, arguments, cwd, timeout, [environment])
+
+
+def run_in_new_process(script, *arguments, cwd, **environment):
+    """Like ``run_script``, with no shim."""
+    target = [script] if str(script).endswith('.py') else ['-m', script]
+    finished = run(sys.executable, *target, *arguments, cwd=cwd, **environment)
+    return Finished(finished.returncode, finished.stdout + finished.stderr)
+
+
+def run_ranks(count, script, *arguments, cwd, timeout=240, **environment):
+    """The script as torchrun would start it, at a tenth of the cost."""
+    group = dict(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count), MASTER_ADDR='127.0.0.1', MASTER_PORT=free_port())
+    ranks = [dict(environment, **group, RANK=str(rank), LOCAL_RANK=str(rank)) for rank in range(count)]
+    return _run_together(script, arguments, cwd, timeout, ranks)
 
 
 def free_port():

@@ -10,7 +10,8 @@ SNAPSHOTS = REPO / 'tests' / 'snapshots'
 # Give these variables to a child process, and it has a simulated GPU: run(..., **SIMULATED_GPU).
 SIMULATED_GPU = {
     'PYTHONPATH': os.pathsep.join([str(REPO / 'tests' / 'simulated_cuda'), str(REPO)]),
-    'CUDA_VISIBLE_DEVICES': '0',
+    # One for each of two ranks.
+    'CUDA_VISIBLE_DEVICES': '0,1',
 }
 # The simulated GPU prints this when a kernel gets an index out of bounds, even if the exception is caught.
 KERNEL_ASSERT = 'Assertion `index out of bounds` failed'

@@ -3,11 +3,12 @@
 It raises on mixed devices, on ``.numpy()`` of a device tensor, on any use of the device in a forked child, and on any
 use after a CUDA error. An index out of bounds is such an error, and ``break_device()`` makes another.
 It has its own random generator, warns of waits under ``set_sync_debug_mode('warn')``, and runs nccl over gloo.
-It lacks AMP, cuDNN, memory, streams, a second card, SyncBN's kernels and real NCCL.
+It lacks AMP, cuDNN, memory, streams, a second card in one process, SyncBN's kernels and real NCCL.
 """
 
 import contextlib
 import os
+import sys
 from types import SimpleNamespace
 
 import torch
@@ -55,10 +56,10 @@ def _simulate_the_cuda_module():
         _lazy_init=driver.start,
         _is_in_bad_fork=lambda: state.bad_fork,
         is_available=driver.is_visible,
-        device_count=lambda: int(driver.is_visible()),
+        device_count=driver.count_cards,
         is_initialized=lambda: state.started and not state.bad_fork,
-        current_device=_starts_cuda(lambda: 0),
-        set_device=_starts_cuda(),
+        current_device=_starts_cuda(lambda: state.card),
+        set_device=_starts_cuda(driver.choose_card),
         get_device_properties=_starts_cuda(lambda *_: CARD),
         synchronize=_starts_cuda(lambda *_: driver.call()),
         empty_cache=_empty_cache,
@@ -86,6 +87,21 @@ def _shown_to_modes(method):
     return shown
 
 
+def _through_the_device(send):
+    """NCCL sends an object as a tensor on the GPU. The printed line lets a test see who has sent one."""
+
+    def sent(*arguments, **keywords):
+        is_nccl = torch.distributed.get_backend() == 'nccl'
+        if is_nccl:
+            torch.cuda.synchronize()
+        send(*arguments, **keywords)
+        if is_nccl:
+            sender = sys._getframe(1).f_globals['__name__']
+            sys.stderr.write(f'simulated nccl: rank {torch.distributed.get_rank()} sent an object for {sender}\n')
+
+    return sent
+
+
 def _run_nccl_over_gloo():
     start = torch.distributed.init_process_group
 
@@ -95,6 +111,7 @@ def _run_nccl_over_gloo():
             torch.distributed.get_backend = lambda group=None: 'nccl'
 
     torch.distributed.init_process_group = init_process_group
+    torch.distributed.all_gather_object = _through_the_device(torch.distributed.all_gather_object)
     # Its kernels exist for CUDA only.
     torch.nn.SyncBatchNorm.forward = torch.nn.modules.batchnorm._BatchNorm.forward
 

@@ -8,13 +8,27 @@ from types import SimpleNamespace
 
 import torch
 
-state = SimpleNamespace(asked=False, started=False, bad_fork=False, error='', warns_of_waits=False)
+state = SimpleNamespace(card=0, asked=False, started=False, bad_fork=False, error='', warns_of_waits=False)
 generator = torch.Generator()
 
 
 def is_visible():
     state.asked = True
     return os.environ.get('CUDA_VISIBLE_DEVICES', '0') not in ('', '-1')
+
+
+def count_cards():
+    """One for each rank of this machine."""
+    return int(os.environ.get('LOCAL_WORLD_SIZE', 1)) if is_visible() else 0
+
+
+def choose_card(device):
+    """A process has one card, which only goes by this number."""
+    state.card = device if isinstance(device, int) else torch.device(device).index or 0
+
+
+def device():
+    return torch.device('cuda', state.card)
 
 
 def start():

@@ -9,7 +9,6 @@ from torch.overrides import TorchFunctionMode
 
 from . import driver
 
-GPU = torch.device('cuda', 0)
 _marked = {}
 
 _MOVES = {'to', 'cuda', 'cpu', 'type_as'}
@@ -56,11 +55,11 @@ def _is_cuda(device):
 
 def _destination(name, arguments, keywords):
     """The device and dtype that a move asks for. Either may be None."""
-    device = {'cuda': GPU, 'cpu': 'cpu'}.get(name, keywords.get('device'))
+    device = {'cuda': 'cuda', 'cpu': 'cpu'}.get(name, keywords.get('device'))
     dtype = keywords.get('dtype')
     for given in (*arguments, keywords.get('other'), keywords.get('tensor')):
         if isinstance(given, torch.Tensor):
-            device = GPU if _is_marked(given) else given.device
+            device = 'cuda' if _is_marked(given) else given.device
             dtype = given.dtype
         elif isinstance(given, torch.dtype):
             dtype = given
@@ -91,7 +90,7 @@ def _move(name, tensor, arguments, keywords):
 def _describe(function, arguments, keywords):
     """A question about a device tensor, which needs no kernel."""
     field = getattr(getattr(function, '__self__', None), '__name__', '') if function.__name__ == '__get__' else ''
-    answers = {'device': GPU, 'is_cuda': True, 'is_cpu': False}
+    answers = {'device': driver.device(), 'is_cuda': True, 'is_cpu': False}
     if field in answers:
         return answers[field]
     result = function(*arguments, **keywords)
@@ -142,7 +141,7 @@ class CudaRules(TorchFunctionMode):
         if name in _NO_KERNEL:
             return _describe(function, args, kwargs)
         if name == 'get_device':
-            return 0
+            return driver.state.card
         if name in ('numpy', '__array__'):
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() to copy the tensor ...")
         if wanted is not None and ends_there:
