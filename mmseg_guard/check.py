@@ -13,8 +13,9 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.openmmlab.config import hook_arguments, load_config, require_mmseg
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.run import mmseg_scope, read_config
+from mmseg_guard.openmmlab.read.run import mmseg_scope
 from mmseg_guard.rehearsal.budget import Budget
+from mmseg_guard.rehearsal.trials import read_with_trials
 
 
 def _silenced_codes(config: Any) -> tuple[str, ...]:
@@ -24,7 +25,7 @@ def _silenced_codes(config: Any) -> tuple[str, ...]:
 
 
 def judge_config(config: Any, spec: RunSpec, options: Options, report: Report) -> Report:
-    """Run the rules on what ``read_config`` read from ``config``."""
+    """Run the rules on what ``read_with_trials`` read from ``config``."""
     options = dataclasses.replace(options, ignore=options.ignore + _silenced_codes(config))
     with mmseg_scope(config):
         return diagnose(spec, options, report)
@@ -56,7 +57,7 @@ def diagnose_config(
     if isinstance(config, (str, os.PathLike)):
         config = load_config(os.fspath(config), overrides, None if data else report)
     require_mmseg()
-    judge_config(config, read_config(config, report, data, overrides), options, report)
+    judge_config(config, read_with_trials(config, report, data, overrides), options, report)
     return rehearse_config(config, report, options, rehearsal) if rehearsal and data else report
 
 

@@ -22,6 +22,8 @@ from mmseg_guard.render.text import guard_error, printable, render_findings
 from mmseg_guard.rules.samples import sizes_differ
 from mmseg_guard.rules.shared.refusals import binarizing_reduced_labels, refusal_finding, safe_pad_with_other_fill
 
+_HOW_TO_SILENCE = "If you are sure that this is wrong, give LabelCheck on_error='warn'."
+
 
 class _Step:
     def __repr__(self) -> str:
@@ -69,26 +71,25 @@ class LabelCheck(_Step):
     def _fail(self, results: Results, key: str, labels: np.ndarray) -> None:
         from mmseg_guard.guard.origin import diagnose_in_pipeline
 
+        logger = of_sample(results).logger()
         self._failures.tick()
         if self.on_error == 'ignore' and not has_channels(labels):
             bad = int(invalid_pixels(labels, self.num_classes, self.ignore_index).sum())
             self._pixels_ignored += bad
             results[key] = ops.ignore_invalid(labels, self.num_classes, self.ignore_index)
             if self._failures.in_full or self._failures.at_milestone:
-                of_sample(results).logger().warning(
+                logger.warning(
                     printable(f'LabelCheck set {bad} bad pixels of {pair_of(results).mask} to {self.ignore_index}')
                     + f' ({self._pixels_ignored} pixels in {self._failures.count} samples so far, in this process)'
                 )
         elif self.on_error != 'warn':
-            raise guard_error(diagnose_in_pipeline(self, results, labels, self._contract))
+            findings = diagnose_in_pipeline(self, results, labels, self._contract, is_halting=True)
+            raise guard_error(findings, _HOW_TO_SILENCE)
         elif self._failures.in_full:
-            of_sample(results).logger().warning(
-                render_findings(diagnose_in_pipeline(self, results, labels, self._contract))
-            )
+            findings = diagnose_in_pipeline(self, results, labels, self._contract, is_halting=False)
+            logger.warning(render_findings(findings))
         elif self._failures.at_milestone:
-            of_sample(results).logger().warning(
-                f'LabelCheck: {self._failures.count} bad samples so far, in this process'
-            )
+            logger.warning(f'LabelCheck: {self._failures.count} bad samples so far, in this process')
 
     def _compare_sizes(self, results: Results, labels: np.ndarray) -> None:
         image = getattr(results.get('img'), 'shape', ())
@@ -168,12 +169,11 @@ class RemapLabels(_Step):
 
     @property
     def op(self) -> LabelOp | None:
-        table = self.colors or self.mapping
-        return (
-            LabelOp(OpKind.RECOLOR if self.colors else OpKind.REMAP, tuple(table.items()), 'RemapLabels')
-            if table
-            else None
-        )
+        if self.colors:
+            return LabelOp(OpKind.RECOLOR, tuple(self.colors.items()), 'RemapLabels')
+        if self.mapping:
+            return LabelOp(OpKind.REMAP, tuple(self.mapping.items()), 'RemapLabels')
+        return None
 
     def __call__(self, results: Results) -> Results:
         for key in label_keys(results):

@@ -18,11 +18,13 @@ LAYERS = [
     'version errors common core',
     'labels',
     'data system',
-    'rules relabel',
-    'checks render',
+    'relabel',
+    'rules',
+    'checks render hook',
     'pytorch',
-    'openmmlab guard rehearsal check transforms hook registration',
-    'launcher doctor fix',
+    'openmmlab transforms guard registration',
+    'rehearsal check',
+    'doctor fix',
     'init',
     'scan demo',
     'cli __init__ __main__',
@@ -128,7 +130,7 @@ def test_findings_are_worded_only_in_rules():
         for name, tree in _sources().items()
         if any(isinstance(node, ast.Call) and getattr(node.func, 'id', '') == 'Finding' for node in ast.walk(tree))
     ]
-    assert makers and all(name.startswith(('rules/', 'relabel/')) for name in makers), makers
+    assert makers and all(name.startswith('rules/') for name in makers), makers
 
 
 def test_frames_are_inspected_in_one_place():

@@ -19,10 +19,10 @@ from mmengine import Config, init_default_scope
 from mmengine.dataset import Compose
 
 from mmseg_guard import LabelCheck, SegGuardHook
+from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.model import Head
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.guard.guard import Guard
-from mmseg_guard.guard.settings import Settings
 from mmseg_guard.openmmlab.framework import installed
 
 NUM_CLASSES, SAMPLES, ROUNDS = 19, 16, 5
@@ -65,9 +65,9 @@ def main() -> None:
         packed = [pipeline({**start, 'seg_fields': []})['data_samples'] for start in starts]
     wide = [sample.gt_sem_seg.data.numpy() for sample in packed]
     narrow = [labels[0].astype(np.uint8) for labels in wide]
-    check, hook = LabelCheck(NUM_CLASSES), SegGuardHook()
-    hook._guard = Guard(Settings.from_arguments(None, 'raise', ()), None, logging.getLogger('benchmark'))
-    hook._guard.start(None, lambda _: RunSpec(installed(), (Head('head', 'FCNHead', NUM_CLASSES, NUM_CLASSES, 255),)))
+    check = LabelCheck(NUM_CLASSES)
+    guard = Guard(SegGuardHook(scan=None).settings, None, logging.getLogger('benchmark'))
+    guard.start(None, lambda _: RunSpec(installed(), (Head('head', 'FCNHead', NUM_CLASSES, NUM_CLASSES, 255),)))
     image = np.zeros((*narrow[0].shape, 3), np.uint8)
     costs = {
         'LabelCheck (uint8)': (
@@ -75,7 +75,7 @@ def main() -> None:
             milliseconds(np.unique, narrow),
         ),
         'batch check (int64)': (
-            milliseconds(lambda sample: hook.before_train_iter(None, 0, {'data_samples': [sample]}), packed),
+            milliseconds(lambda sample: guard.check_batch({'data_samples': [sample]}, TRAIN), packed),
             milliseconds(np.unique, wide),
         ),
     }

@@ -9,10 +9,9 @@ import time
 from typing import Iterator, Sequence
 
 from mmseg_guard.checks.options import Options
-from mmseg_guard.common.isolation import in_child
 from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, listing
-from mmseg_guard.core.dataset import TRAIN, DatasetSpec
+from mmseg_guard.core.dataset import TRAIN, DatasetSpec, Pair
 from mmseg_guard.core.images import ImageStep, ModelInput
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.core.report import Report
@@ -32,8 +31,12 @@ from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import run_checks
 
 # A sample of larger images is smaller in proportion, so that it takes no longer.
-_USUAL_PIXELS, _FEWEST_DECODED = 2048 * 1024, 4
-_TRACED_EVENLY, _MOST_KINDS, _SECONDS_TRACING = 4, 6, 20
+_USUAL_PIXELS = 2048 * 1024
+_FEWEST_DECODED = 4
+# Per dataset, the real pipeline is run on a few ordinary images, and on one of each format, depth and band count.
+_TRACED_EVENLY = 4
+_MOST_KINDS = 6
+_SECONDS_TRACING = 7
 _RECEIVED = 'the images as the model receives them'
 
 
@@ -72,10 +75,12 @@ def _never_fatal(what: str, report: Report) -> Iterator[None]:
 
 def _checkpoint(spec: RunSpec, report: Report) -> Checkpoint | None:
     key = next((key for key in ('resume_from', 'load_from') if spec.config.get(key)), '')
+    if not key:
+        return None
     with _never_fatal(f'the class names in {key}', report):
-        if key and not os.path.isfile(spec.config[key]):
+        if not os.path.isfile(spec.config[key]):
             raise Unknown(f'{spec.config[key]} is not a file on this machine')
-        return Checkpoint(key, str(spec.config[key]), read_class_names(spec.config[key])) if key else None
+        return Checkpoint(key, str(spec.config[key]), read_class_names(spec.config[key]))
     return None
 
 
@@ -92,6 +97,10 @@ def _chosen(stats: DatasetStats, options: Options) -> list[int]:
     return [index for index in sorted(indexes) if pairs[index].image and pairs[index] not in broken]
 
 
+def _mask_at(pairs: Sequence[Pair], index: int) -> str:
+    return pairs[index].mask if 0 <= index < len(pairs) else ''
+
+
 def _decode(stats: DatasetStats, options: Options, report: Report) -> ImageSample:
     dataset, pairs, indexes = stats.dataset, stats.dataset.pairs or (), _chosen(stats, options)
     what = f'the pixels of the images of {dataset.key}'
@@ -99,8 +108,10 @@ def _decode(stats: DatasetStats, options: Options, report: Report) -> ImageSampl
         report.note_skipped(what, 'no image was decoded')
     if not indexes or options.images == 0:
         return ImageSample(stats)
-    masks = [[pairs[near].mask if 0 <= near < len(pairs) else '' for near in (at - 1, at + 1)] for at in indexes]
-    files = [(pairs[index].image or '', pairs[index].mask, *around) for index, around in zip(indexes, masks)]
+    # With the masks before and after its own, to see whether one of those fits an image better.
+    files = [
+        (pairs[at].image or '', pairs[at].mask, _mask_at(pairs, at - 1), _mask_at(pairs, at + 1)) for at in indexes
+    ]
     decoder = image_decoder(dataset) if dataset.steps else None
     results = options.scan(PairRequest(files, dataset.read_mask, dataset.read_image, decoder))
     sample, failure = ImageSample(stats), ''
@@ -151,24 +162,32 @@ def _worth_tracing(sample: ImageSample) -> list[Decoded]:
     return list({entry.index: entry for entry in chosen}.values())
 
 
+def _trace_sample(spec: RunSpec, model: ModelInput, sample: ImageSample) -> None:
+    """Run the real pipeline on a few of its images. Raises ``Unknown`` where that cannot be done, or tells nothing."""
+    dataset = sample.dataset
+    # A custom dataset, wrapper or hook may change an image after its pipeline.
+    others = set(dataset.custom_code) - {*model.custom_code, *(step.name for step in dataset.steps)}
+    if others or dataset.tracer is None:
+        raise Unknown(f'{listing(sorted(others)) or "it"} fetches samples in its own way')
+    if any(pixels.is_the_mask for _, pixels in sample.measured):
+        raise Unknown('its images are its masks')
+    chosen = _worth_tracing(sample)
+    trace_all = functools.partial(_trace_all, model, dataset, [entry.index for entry in chosen])
+    for entry, steps in zip(chosen, spec.try_out(trace_all, dataset.custom_loading)):
+        if steps:
+            sample.traces.append(Trace(dataset, entry.pair.image or '', entry.pixels, steps))
+
+
 def _check_received(spec: RunSpec, model: ModelInput, samples: Sequence[ImageSample], report: Report) -> None:
-    chosen = []
+    any_was_traced = False
     for sample in samples:
-        # A dataset or a wrapper of the user's may change an image after its pipeline.
-        others = set(sample.dataset.custom_code) - {*model.custom_code, *(step.name for step in sample.dataset.steps)}
-        if others or sample.dataset.tracer is None:
-            reason = f'{listing(sorted(others)) or "it"} fetches samples in its own way'
-            report.note_skipped(f'{_RECEIVED}, for {sample.dataset.key}', reason)
-        elif any(pixels.is_the_mask for _, pixels in sample.measured):
-            report.note_skipped(f'{_RECEIVED}, for {sample.dataset.key}', 'its images are its masks')
-        else:
-            chosen += [(sample, entry) for entry in _worth_tracing(sample)]
-    if not chosen:
+        try:
+            _trace_sample(spec, model, sample)
+            any_was_traced = True
+        except Unknown as reason:
+            report.note_skipped(f'{_RECEIVED}, for {sample.dataset.key}', str(reason))
+    if not any_was_traced:
         return
-    traced = in_child(functools.partial(_trace_all, model, [(sample.dataset, entry.index) for sample, entry in chosen]))
-    for (sample, entry), stages in zip(chosen, traced):
-        if stages:
-            sample.traces.append(Trace(sample.dataset, entry.pair.image or '', entry.pixels, stages))
     received = ReceivedImages(spec, model, tuple(sample for sample in samples if sample.traces))
     channels = {trace.received.channels for trace in received.traces if trace.received}
     if not received.samples:
@@ -179,14 +198,18 @@ def _check_received(spec: RunSpec, model: ModelInput, samples: Sequence[ImageSam
         )
     elif model.first_layer and channels - {model.channels or 3}:
         with contextlib.suppress(Exception):
-            received = ReceivedImages(spec, model, received.samples, in_child(model.first_layer))
+            received = ReceivedImages(
+                spec, model, received.samples, spec.try_out(model.first_layer, model.custom_backbone)
+            )
     run_checks(received, report)
 
 
-def _trace_all(model: ModelInput, chosen: Sequence[tuple[DatasetSpec, int]]) -> list[tuple[ImageStep, ...]]:
-    """Once time is up, a dataset gets only its first sample."""
-    deadline, traces, last = time.monotonic() + _SECONDS_TRACING, [], None
-    for dataset, index in chosen:
-        traces.append(model.trace(dataset, index) if dataset is not last or time.monotonic() < deadline else ())
-        last = dataset
+def _trace_all(model: ModelInput, dataset: DatasetSpec, indexes: Sequence[int]) -> list[tuple[ImageStep, ...]]:
+    """As many as time allows, and at least the first."""
+    deadline = time.monotonic() + _SECONDS_TRACING
+    traces = []
+    for index in indexes:
+        traces.append(model.trace(dataset, index))
+        if time.monotonic() > deadline:
+            break
     return traces

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mmseg_guard.checks.options import Options
-from mmseg_guard.checks.sampling import observe_pipeline
+from mmseg_guard.checks.sampling import observe_pipeline, observe_samples
 from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count
 from mmseg_guard.core.dataset import TEST, DatasetSpec
@@ -18,16 +18,21 @@ from mmseg_guard.data.stats import DatasetStats
 
 
 def measure_dataset(spec: RunSpec, dataset: DatasetSpec, options: Options, report: Report) -> DatasetStats | None:
+    """None where there are no labels to judge."""
     if dataset.pairs is None:
         return None
     stats = DatasetStats(spec, dataset)
     local = dataset.read_mask is None and dataset.read_image is None
     if not dataset.pairs:
-        stats.hints = explain_empty(dataset.layout) if local else stats.hints
+        if local:
+            stats.hints = explain_empty(dataset.layout)
         return stats
     if options.limit == 0:
         report.note_skipped('the mask files', 'the scan is turned off')
         return None
+    if dataset.custom_code and not dataset.has_mask_files:
+        observe_samples(stats, report)
+        return stats
     indexes = spread(len(dataset.pairs), options.limit or len(dataset.pairs))
     stats.complete = len(indexes) == len(dataset.pairs) and not options.partial
     pairs = dataset.pairs if len(indexes) == len(dataset.pairs) else [dataset.pairs[index] for index in indexes]
@@ -38,10 +43,8 @@ def measure_dataset(spec: RunSpec, dataset: DatasetSpec, options: Options, repor
         stats.add(pairs[position], mask, image)
     if dataset.observe:
         observe_pipeline(stats, report)
-    masks, images = (
-        [pair[side] or '' for pair, problem in problems if problem.kind == ProblemKind.MISSING]
-        for side, problems in enumerate((stats.bad_masks, stats.bad_images))
-    )
+    masks = [pair.mask for pair, problem in stats.bad_masks if problem.kind == ProblemKind.MISSING]
+    images = [pair.image or '' for pair, problem in stats.bad_images if problem.kind == ProblemKind.MISSING]
     if (masks or images) and local:
         stats.hints = explain_missing(dataset.layout, pairs, masks, images)
     if dataset.split == TEST and len(masks) == stats.total and not stats.hints.mask_suffix:

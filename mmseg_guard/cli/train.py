@@ -14,7 +14,7 @@ from mmseg_guard.errors import CannotRun, GuardError, describe_error
 from mmseg_guard.render.text import guard_error, printable, render_findings
 
 if TYPE_CHECKING:
-    from mmseg_guard.launcher.run import Launch
+    from mmseg_guard.guard.launcher.run import Launch
 
 _PASS_ON = {'ignore_unknown_options': True}
 _NOT_CHECKED = (
@@ -43,7 +43,7 @@ def _print_traceback(error: Exception) -> None:
 def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], is_upstreams: bool) -> int:
     """A crash in the user's own run keeps its traceback, unless we know the script and the whole cause."""
     from mmseg_guard.guard.crash import explain_early_crash
-    from mmseg_guard.guard.error_file import leave_last_words
+    from mmseg_guard.guard.error_file import write_error_file
     from mmseg_guard.openmmlab.user_modules import advice_after
     from mmseg_guard.openmmlab.which_mmseg import other_mmseg_note
 
@@ -65,7 +65,7 @@ def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], 
     else:
         text = render_findings(explain_early_crash(error, launch.config))
     if text:
-        leave_last_words(text)
+        write_error_file(text)
         _say(text)
     return 2 if advice else 1
 
@@ -73,7 +73,7 @@ def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], 
 def _launch(
     script: str, arguments: Sequence[str], is_upstreams: bool, is_module: bool = False, unused: Sequence[Split] = ()
 ) -> int:
-    from mmseg_guard.launcher.run import Launch
+    from mmseg_guard.guard.launcher.run import Launch
 
     launch = Launch(is_upstreams)
     try:
@@ -92,7 +92,7 @@ def _launch(
 
 
 def _upstream_script(name: str) -> str:
-    from mmseg_guard.launcher.run import upstream_script
+    from mmseg_guard.guard.launcher.run import upstream_script
 
     import_from_working_folder()
     import_named_modules()
@@ -136,7 +136,7 @@ def run(is_module: bool, script: str, arguments: tuple[str, ...]) -> int:
     mmseg-guard run tools/train.py CONFIG
     torchrun --nproc_per_node 2 -m mmseg_guard run tools/train.py CONFIG --launcher pytorch
     """
-    from mmseg_guard.launcher.run import require_script
+    from mmseg_guard.guard.launcher.run import require_script
 
     if is_module:
         import_from_working_folder()

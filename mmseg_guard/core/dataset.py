@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.common.values import TextEnum
@@ -84,7 +84,7 @@ class DatasetSpec:
     # For validation and test: the metric's ignore value.
     metric_ignore: int | None = None
     metric_ignore_key: str = ''
-    # The user's own metric, where no stock one gets the labels.
+    # A custom metric, where no built-in one gets the labels.
     custom_metric: str = ''
     # True where labels reach the metric without passing the pipeline (0.x evaluation).
     bypasses_pipeline: bool = False
@@ -96,15 +96,27 @@ class DatasetSpec:
     # Readers for files that are not on a local disk.
     read_mask: Callable[[str], bytes] | None = None
     read_image: Callable[[str], bytes] | None = None
-    # What we do not know in this dataset, by name: custom steps, or a class that fetches samples in its own way.
+    # The custom classes that get this dataset's labels before the model does, and may change them.
     custom_code: tuple[str, ...] = ()
-    # Runs the real pipeline on the pair with this index.
-    observe: Callable[[int], Observed] | None = None
-    # The built dataset and its transforms. Only the package openmmlab looks inside.
+    # The custom classes that run when a sample is loaded, its image included.
+    custom_loading: tuple[str, ...] = ()
+    # Runs the real pipeline on the pair with this index. A second argument chooses other random numbers.
+    observe: Callable[..., Observed] | None = None
+    # The built dataset and its transforms. Rules do not look inside.
     tracer: Any = None
     # A sample may have several label maps, as in change detection. Their keys end in a name such as '_from'.
     map_name: str = ''
     more_maps: tuple[DatasetSpec, ...] = ()
+
+    def behind(self, custom_code: Sequence[str]) -> DatasetSpec:
+        """The same dataset, with more custom code on the way of its labels."""
+        names = tuple(dict.fromkeys([*self.custom_code, *custom_code]))
+        return replace(self, custom_code=names, more_maps=tuple(other.behind(custom_code) for other in self.more_maps))
+
+    @property
+    def has_mask_files(self) -> bool:
+        """False where it lists samples and no masks: custom code may hold them in memory or in an archive."""
+        return not self.pairs or bool(self.pairs[0].mask)
 
     def step(self, role: Role) -> TransformSpec | None:
         return next((step for step in self.steps if step.role == role), None)

@@ -63,8 +63,10 @@ class ModelInput:
     channels_key: str = ''
     # Builds the real backbone, and gives the channels that its first layer takes. None if that does not tell.
     first_layer: Callable[[], int | None] | None = None
-    # The user's own classes that get the image after the pipeline, and may do anything to it.
+    # The custom classes that get the image after the pipeline, and may do anything to it.
     custom_code: tuple[str, ...] = ()
+    # The backbone's name, if it is custom code.
+    custom_backbone: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable, Mapping, Sequence, TypeVar
 
+from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec, Split
 from mmseg_guard.core.framework import Framework
 from mmseg_guard.core.images import ModelInput
-from mmseg_guard.core.model import Contract, Head, LossTrial
+from mmseg_guard.core.model import Contract, Head, LossTrial, PlantedLabels
 from mmseg_guard.core.pipeline import Role, TransformSpec
+from mmseg_guard.errors import Unknown
+
+Result = TypeVar('Result')
+# Runs a function where it can change nothing of the user's, and gives its result.
+Sandbox = Callable[[Callable[[], Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +36,41 @@ class RunSpec:
     batch_size: int | None = None
     # The loaded config, where there is one.
     config: Mapping[str, Any] = field(default_factory=dict)
-    # Where heads differ in size behind the user's own code: the head that was seen to get the label map of each name.
+    # The same for `mmseg-guard check`.
+    check_command: str = ''
+    # Where heads differ in size behind custom code: the head that was seen to get the label map of each name.
     head_of: Mapping[str, Head] = field(default_factory=dict)
-    # The user's own segmentor, or wrapper around it, that runs the training step.
-    custom_segmentors: tuple[str, ...] = ()
-    # For the user's own preprocessor: what a copy of it on the CPU makes of a batch, in training or not.
-    preprocess: Callable[[Any, bool], Any] | None = None
-    # Runs a training step on the CPU with these values in the label map of this name. It may raise ``Unknown``.
-    try_loss: Callable[[Collection[int], str], LossTrial] | None = None
+    # Every custom class that gets the labels in a training step, whichever head it serves.
+    custom_in_step: tuple[str, ...] = ()
+    # The custom segmentors that hold the labels of validation before the metric gets them.
+    custom_predictors: tuple[str, ...] = ()
     # What the model expects of an image.
     model_input: Callable[[], ModelInput] | None = None
+    # Where custom code may be run for a trial. The hook has none.
+    sandbox: Sandbox | None = None
+    # Runs a training step there. It may raise ``Unknown``.
+    try_loss: Callable[[PlantedLabels], LossTrial] | None = None
+    # The objects that this was read from. Only the trials look inside.
+    parts: Any = None
+
+    def try_out(self, work: Callable[[], Result], custom_code: Sequence[str]) -> Result:
+        """The one way to run a part of the user's run. ``custom_code`` is what ``work`` would call of it."""
+        if not custom_code:
+            return work()
+        if self.sandbox is None:
+            raise Unknown(f'only mmseg-guard check runs {listing(custom_code, 3)} for a trial')
+        return self.sandbox(work)
+
+    @property
+    def custom_preprocessor(self) -> tuple[str, ...]:
+        """Its name, if the data preprocessor is custom code."""
+        if self.preprocessor and self.preprocessor.role == Role.CUSTOM:
+            return (self.preprocessor.name,)
+        return ()
 
     @property
     def custom_code(self) -> tuple[str, ...]:
-        """The user's classes in the model that may change labels. Empty where some loss gets them unchanged."""
+        """The custom classes in the model that may change labels. Empty where some loss gets them unchanged."""
         if not all(head.custom_code for head in self.heads):
             return ()
         return tuple(dict.fromkeys(name for head in self.heads for name in head.custom_code))
@@ -64,16 +91,15 @@ class RunSpec:
 
     def contract(self, dataset: DatasetSpec | None = None) -> Contract:
         """What labels from ``dataset`` may be. Disputes within the config are other rules' findings."""
-        head = self.head_of.get(dataset.map_name if dataset else '', self.heads[0])
-        names = (dataset.class_names if dataset else None) or ()
+        map_name = dataset.map_name if dataset else ''
+        head = self.head_of.get(map_name, self.heads[0])
+        names = (dataset and dataset.class_names) or ()
         if not self.framework.has_config:
             return Contract(head.num_labels, head.ignore_index, '--num-classes', '--ignore-index', names)
-        count, count_key = head.num_labels, f'{head.key}.num_classes'
-        if (
-            dataset
-            and not dataset.map_name
-            and len(names) > count
-            and not (head.custom_code and dataset.split == TRAIN)
-        ):
-            count, count_key = len(names), dataset.class_names_key
-        return Contract(count, head.ignore_index, count_key, f'{head.key}.ignore_index', names)
+        contract = head.contract(names)
+        if dataset is None or map_name or len(names) <= head.num_labels:
+            return contract
+        if head.custom_code and dataset.split == TRAIN:
+            # That code may map a long class list to a small head.
+            return contract
+        return replace(contract, num_classes=len(names), num_classes_key=dataset.class_names_key, stated_classes=None)

@@ -51,6 +51,8 @@ class DatasetStats:
     behind_custom_code: bool = False
     # For an opaque dataset: the labels that the files would have given without that step.
     predicted_labels: frozenset[int] = frozenset()
+    # Why the dataset's custom code was not run on its masks, where it has some and was not.
+    trial_failure: str = ''
     groups: dict[object, MaskGroup] = field(default_factory=dict)
     bad_masks: list[tuple[Pair, Problem]] = field(default_factory=list)
     bad_images: list[tuple[Pair, Problem]] = field(default_factory=list)

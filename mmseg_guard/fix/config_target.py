@@ -27,10 +27,10 @@ from mmseg_guard.fix.target import Loader, Target
 from mmseg_guard.openmmlab.config import load_config
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component, is_list
-from mmseg_guard.openmmlab.read.datasets import _takes
-from mmseg_guard.openmmlab.read.run import read_config
+from mmseg_guard.openmmlab.read.datasets import takes_argument
 from mmseg_guard.openmmlab.read.walk import BUILT_IN_BASES
 from mmseg_guard.rehearsal.budget import Budget
+from mmseg_guard.rehearsal.trials import read_with_trials
 from mmseg_guard.relabel.dataset import names_for
 from mmseg_guard.relabel.guesses import voc_color
 from mmseg_guard.relabel.steps import step_config
@@ -69,7 +69,7 @@ class SettingsTarget(Target):
 
     def diagnose(self, options: Options) -> tuple[RunSpec, Report]:
         config, report = installed().config_module().Config(copy.deepcopy(self.settings)), Report()
-        spec = dataclasses.replace(read_config(config, report), fix_command=self._command)
+        spec = dataclasses.replace(read_with_trials(config, report), fix_command=self._command)
         return spec, judge_config(config, *self.as_copied(spec, options), report)
 
     def set(self, key: str, value: Any) -> None:
@@ -121,7 +121,7 @@ class SettingsTarget(Target):
             resized = bool(count and names and len(names) != count)
             if resized and self._version.own_classes(dataset_class):
                 self._use_plain_class(dataset, '--num-classes')
-            elif reduces not in (None, dataset.reduces_zero) and not _takes(dataset_class, 'reduce_zero_label'):
+            elif reduces not in (None, dataset.reduces_zero) and not takes_argument(dataset_class, 'reduce_zero_label'):
                 self._use_plain_class(dataset, 'reduce_zero_label')
             if resized and count and names:
                 self._list_classes(dataset, names_for(names, count, answers))
@@ -180,7 +180,7 @@ class SettingsTarget(Target):
         self.settings = self._version.with_other_pipelines(self.settings, self._original)
         out.write(UNFINISHED_CONFIG, self.config_source(out, notes))
         self._written, report = load_config(out / UNFINISHED_CONFIG), Report()
-        spec = dataclasses.replace(read_config(self._written, report), fix_command=self._command)
+        spec = dataclasses.replace(read_with_trials(self._written, report), fix_command=self._command)
         return judge_config(self._written, spec, options, report)
 
     def other_loaders(self, dataset: DatasetSpec) -> dict[str, Loader]:

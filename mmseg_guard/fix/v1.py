@@ -13,8 +13,8 @@ from mmseg_guard.core.dataset import TEST, VAL, DatasetSpec
 from mmseg_guard.fix.settings import corrections_in, value_at, with_corrections, with_value
 from mmseg_guard.fix.target import Loader
 from mmseg_guard.openmmlab.framework import installed
+from mmseg_guard.openmmlab.label_maps import as_plane
 from mmseg_guard.openmmlab.read.components import is_list
-from mmseg_guard.openmmlab.read.tracing import as_plane
 from mmseg_guard.openmmlab.read.walk import config_leaves
 
 PLAIN_DATASET = 'BaseSegDataset'

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple, Sequence
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.errors import GuardError
 from mmseg_guard.openmmlab.capture import capture_failure
 from mmseg_guard.pytorch.cuda_errors import diagnose_cuda_error, is_cuda_error
+from mmseg_guard.rules.catalog import checks_for
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS, is_aftermath
+from mmseg_guard.system.environment import EnvFacts
 
 # Most faults in the masks end in one of these.
 _SYMPTOMS = (RUN_FAILS, 'label-out-of-range', 'size-mismatch', 'mixed-image-sizes')
@@ -20,14 +23,34 @@ _SYMPTOMS = (RUN_FAILS, 'label-out-of-range', 'size-mismatch', 'mixed-image-size
 class LastMoments(NamedTuple):
     """What the hook knows when an exception leaves the runner's loop."""
 
-    spec: RunSpec | None
+    spec: RunSpec
     environment: Any
-    iteration: int
+    # None before the first one.
+    iteration: int | None
     # The masks of the last batches, newest first.
     recent_files: tuple[str, ...]
     labels_verified: bool
     # The errors that were told before. There are some only where the hook was asked not to halt.
     errors_told: Sequence[Finding] = ()
+
+
+def batch_check_is_proof(spec: RunSpec, report: Report, silenced: Sequence[str]) -> bool:
+    """Whether labels that pass the hook's check of a batch are also valid where each loss gets them."""
+    about_the_machine = {entry.code for entry in checks_for(EnvFacts)}
+    in_doubt = {*silenced, *(finding.code for finding in report.errors)} - about_the_machine
+    if in_doubt or report.crashed or spec.custom_in_step:
+        return False
+    contract = spec.contract()
+    # The preprocessor pads after the batch was checked.
+    fills = spec.preprocessor.fills if spec.preprocessor else ()
+    if not all(contract.allows(fill.value) for fill in fills):
+        return False
+    return all(
+        head.num_labels >= contract.num_classes
+        and head.ignore_index == contract.ignore_index
+        and all(loss.is_built_in and loss.own_ignore in (None, head.ignore_index) for loss in head.losses)
+        for head in spec.heads
+    )
 
 
 def explain_crash(error: Exception, moments: LastMoments) -> list[Finding]:
@@ -42,9 +65,10 @@ def explain_crash(error: Exception, moments: LastMoments) -> list[Finding]:
     failure = capture_failure(error)
     if is_aftermath(failure):
         return []
-    finding = explain_failure(failure, moments.spec.config if moments.spec else None)
+    finding = explain_failure(failure, moments.spec.config)
     told = {item.code for item in moments.errors_told}
-    return [] if finding.code in told or (told and finding.code in _SYMPTOMS) else [finding]
+    is_old_news = finding.code in told or (bool(told) and finding.code in _SYMPTOMS)
+    return [] if is_old_news else [finding]
 
 
 def explain_early_crash(error: Exception, config: Any) -> list[Finding]:

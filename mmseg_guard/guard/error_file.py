@@ -16,7 +16,8 @@ from mmseg_guard.common.files import write_atomically
 DIAGNOSIS_FILE_VARIABLE = 'MMSEG_GUARD_DIAGNOSIS_FILE'
 
 
-def leave_last_words(diagnosis: str) -> None:
+def write_error_file(diagnosis: str) -> None:
+    """Nothing is written unless a launcher has named a file."""
     ours, torch_file = os.environ.get(DIAGNOSIS_FILE_VARIABLE), os.environ.get('TORCHELASTIC_ERROR_FILE')
     with contextlib.suppress(OSError):
         if ours:

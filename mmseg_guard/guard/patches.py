@@ -1,37 +1,127 @@
-"""Changing a framework's functions for the length of one launch, whenever the user's script imports them."""
+"""Every change that we make to other people's objects in a training process. docs/patches.md lists them.
+
+Each patch puts a wrapper around one function. The wrapper gets the original as its first argument, and calls it.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 import wrapt
 
+Wrapper = Callable[..., Any]
+
+_ABSENT = object()
+
+
+def _put_back(owner: Any, name: str, ours: Any, stored: Any) -> None:
+    if vars(owner).get(name) is not ours:
+        # Someone has wrapped ours since, and counts on it.
+        return
+    if stored is _ABSENT:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, stored)
+
 
 class Patches(contextlib.ExitStack):
-    """All is undone on leaving."""
+    """Closing it undoes them all."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._open = True
-        self.callback(setattr, self, '_open', False)
+        self._is_open = True
+        self.callback(setattr, self, '_is_open', False)
 
-    def around(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        """From now on, ``owner.name(...)`` calls ``wrapper(original, ...)``. A name that it lacks is left alone."""
-        stored = getattr(owner, '__dict__', {}).get(name)
-        if stored is None:
+    def _around(self, owner: Any, name: str, wrapper: Wrapper) -> None:
+        """``owner`` is a module, a class or an instance. A name that it lacks is left alone."""
+        original = getattr(owner, name, None)
+        if original is None:
             return
-        original = getattr(owner, name)
 
         @functools.wraps(original)
         def wrapped(*arguments: Any, **keywords: Any) -> Any:
             return wrapper(original, *arguments, **keywords)
 
-        setattr(owner, name, staticmethod(wrapped) if isinstance(stored, staticmethod) else wrapped)
-        self.callback(setattr, owner, name, stored)
+        stored = vars(owner).get(name, _ABSENT)
+        ours = staticmethod(wrapped) if isinstance(stored, staticmethod) else wrapped
+        setattr(owner, name, ours)
+        self.callback(_put_back, owner, name, ours, stored)
 
     def when_imported(self, name: str, patch: Callable[[ModuleType], None]) -> None:
         """A script may choose its GPUs or its mmseg before it imports them, so we must not import them first."""
-        wrapt.register_post_import_hook(lambda module: patch(module) if self._open else None, name)
+
+        def patch_if_open(module: ModuleType) -> None:
+            if self._is_open:
+                patch(module)
+
+        wrapt.register_post_import_hook(patch_if_open, name)
+
+    # From the import of mmseg_guard on, in mmseg 0.x.
+
+    def config_creation(self, config_class: type, wrapper: Wrapper) -> None:
+        """To remember each config, which mmseg 0.x gives to neither a hook nor a dataset."""
+        self._around(config_class, '__init__', wrapper)
+
+    def evaluation_labels(self, dataset_class: type, around_init: Wrapper, around_maps: Wrapper) -> None:
+        """To bring our corrections to evaluation. Releases before 0.18 have no loader, only ``get_gt_seg_maps``."""
+        self._around(dataset_class, '__init__', around_init)
+        self._around(dataset_class, 'get_gt_seg_maps', around_maps)
+
+    @staticmethod
+    def label_loader(dataset: Any, loader: Any) -> None:
+        """For one evaluation dataset that has corrections, or whose labels the hook checks. It is never undone."""
+        dataset.gt_seg_map_loader = loader
+
+    def hook_calls(self, runner: Any, wrapper: Wrapper) -> None:
+        """On a runner's class, to add our hook where nothing else does. On a runner of 1.x, to see each batch last."""
+        self._around(runner, 'call_hook', wrapper)
+
+    # While a guarded run lasts.
+
+    def runner_stages(self, owner: Any, names: Iterable[str], wrapper: Wrapper) -> None:
+        """The loops of a runner, and its loading of weights. No hook is told of an exception in them."""
+        for name in names:
+            self._around(owner, name, wrapper)
+
+    def model_steps(self, model: Any, wrapper: Wrapper) -> None:
+        """In 0.x, where before mmcv 1.5.2 no hook is shown the batch."""
+        self._around(model, 'train_step', wrapper)
+        self._around(model, 'val_step', wrapper)
+
+    # For one doubtful training step.
+
+    def indexing(self, owners: Iterable[Any], name: str, wrapper: Wrapper) -> None:
+        """One of torch's operations that a TorchFunctionMode does not see in this version."""
+        for owner in owners:
+            self._around(owner, name, wrapper)
+
+    def built_in_loss(self, loss: Any, wrapper: Wrapper) -> None:
+        """To see the labels of a loss that does not index with them, such as Dice."""
+        self._around(loss, 'forward', wrapper)
+
+    # Under `mmseg-guard run`, `train` and `test`.
+
+    def config_loading(self, config_class: Any, wrapper: Wrapper) -> None:
+        """To explain a config that does not load, and a crash that comes before any hook."""
+        self._around(config_class, 'fromfile', wrapper)
+
+    def testing_without_runner(self, apis: ModuleType, wrapper: Wrapper) -> None:
+        """mmseg 0.x tests with no runner, and so with no hook."""
+        self._around(apis, 'single_gpu_test', wrapper)
+        self._around(apis, 'multi_gpu_test', wrapper)
+
+    def ranks_on_cpu(self, runner_class: type, around_setup: Wrapper, around_wrapping: Wrapper) -> None:
+        """mmengine's ranks crash on a machine with no accelerator."""
+        self._around(runner_class, 'setup_env', around_setup)
+        self._around(runner_class, 'wrap_model', around_wrapping)
+
+    def guard_start(self, guard_class: type, wrapper: Wrapper) -> None:
+        """Our own class, to learn whether the script was guarded."""
+        self._around(guard_class, 'start', wrapper)
+
+
+# Never closed.
+PERMANENT = Patches()

@@ -3,41 +3,78 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
-from mmcv.runner import HOOKS, Hook
+from mmcv.parallel import is_module_wrapper
+from mmcv.runner import HOOKS, BaseRunner, Hook
 
-from mmseg_guard.core.dataset import TRAIN, VAL, Split
+from mmseg_guard.core.dataset import TRAIN, VAL
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
+from mmseg_guard.errors import Unknown
+from mmseg_guard.guard.evaluation import watch_evaluation
+from mmseg_guard.guard.first_validation import LiveRun, Validation, left_to_check
 from mmseg_guard.guard.guard import Guard
-from mmseg_guard.guard.settings import Settings
-from mmseg_guard.openmmlab import evaluation_v0 as evaluation
+from mmseg_guard.guard.patches import PERMANENT, Patches
+from mmseg_guard.hook import GuardHook
 from mmseg_guard.openmmlab.callers import calling_configs
-from mmseg_guard.openmmlab.config import command_line_overrides
-from mmseg_guard.openmmlab.read.run import read_built
-from mmseg_guard.registration import add_to
+from mmseg_guard.openmmlab.config import listed_hooks
+from mmseg_guard.openmmlab.framework import add_to
+from mmseg_guard.openmmlab.read.components import Component
+from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
+from mmseg_guard.openmmlab.validation_v0 import evaluation_hook, predict
 
 
 def _read_run(runner: Any, train_loader: Any, report: Report) -> RunSpec:
-    loaders = [] if train_loader is None else [(TRAIN, train_loader, None)]
-    loaders += [(VAL, hook.dataloader, None) for hook in runner.hooks if hasattr(hook, 'dataloader')]
+    splits = [BuiltSplit(VAL, hook.dataloader) for hook in runner.hooks if hasattr(hook, 'dataloader')]
     if train_loader is None:
         report.note_skipped('the training set', 'this runner does not start with it')
-    return read_built(next(calling_configs(), {}), runner.model, loaders, report, command_line_overrides())
+    else:
+        splits.insert(0, BuiltSplit(TRAIN, train_loader))
+    return read_built(next(calling_configs(), {}), runner.model, splits, runner.hooks, report)
 
 
-class SegGuardHook(Hook):
-    """Checks the config and the files before the first iteration, then every batch before it reaches the device.
+class _ThrowawayMetric:
+    """In 0.x the dataset is the metric. Before 0.17 it can only score a whole split, so nothing is scored."""
 
-    Args:
-        scan: ``'full'`` reads every mask at start-up, a number reads that many per dataset, and None reads none.
-        on_error: ``'raise'`` halts the run, and ``'warn'`` only logs.
-        ignore: Codes to silence.
-        interval: Unused. The runner passes it to every hook in ``log_config.hooks``.
-        by_epoch: Unused, likewise.
-        validate_first: Whether to validate a few hard batches before the first iteration.
-    """
+    def __init__(self, arguments: Mapping[str, Any], dataset: Any) -> None:
+        self._dataset, self._arguments = dataset, arguments
+        self._results: list[Any] = []
+        # A concatenated dataset wants a result for every sample. Its members do not.
+        members = getattr(dataset, 'datasets', [dataset])
+        self._scorer = members[0]
+        is_built_in = all(Component('', built=member).runs_built_in('pre_eval', 'evaluate') for member in members)
+        self._scores = is_built_in and hasattr(dataset, 'pre_eval') and 'cityscapes' not in arguments.get('metric', ())
+
+    def add(self, batch: Any, samples: Sequence[int], predictions: Any) -> None:
+        if self._scores:
+            self._results += self._dataset.pre_eval(predictions, list(samples))
+
+    def finish(self) -> None:
+        if self._scores:
+            self._scorer.evaluate(self._results, **{**self._arguments, 'logger': 'silent'})
+
+
+def _validation(runner: Any, model: Any) -> Validation | None:
+    hook = evaluation_hook(runner)
+    if hook is None:
+        return None
+    if not Component('', built=hook).is_built_in:
+        raise left_to_check([type(hook).__name__])
+    if next(model.parameters()).device.type not in ('cpu', 'cuda'):
+        raise Unknown('the model is neither on a CPU nor on a CUDA device')
+    new_metric = functools.partial(_ThrowawayMetric, hook.eval_kwargs)
+    return Validation(hook.dataloader, functools.partial(predict, model), new_metric)
+
+
+def _live_run(runner: Any, train_loader: Any) -> LiveRun:
+    model = runner.model.module if is_module_wrapper(runner.model) else runner.model
+    iterations_left = (runner.max_iters or 0) - runner.iter
+    return LiveRun(model, runner.hooks, train_loader, iterations_left, functools.partial(_validation, runner, model))
+
+
+class SegGuardHook(GuardHook, Hook):
+    """See `GuardHook` for its arguments. The runner gives ``interval`` and ``by_epoch`` to all in ``log_config``."""
 
     def __init__(
         self,
@@ -48,35 +85,29 @@ class SegGuardHook(Hook):
         by_epoch: bool | None = None,
         validate_first: bool = True,
     ) -> None:
-        self._settings = Settings.from_arguments(scan, on_error, ignore, validate_first)
+        super().__init__(scan, on_error, ignore, validate_first)
         self._guard: Guard | None = None
-        self._started = False
+        self._patches = Patches()
+        self._has_started = False
 
     def before_run(self, runner: Any) -> None:
-        # A config for the SegFormer fork may list the hook in both places.
+        # A config may list the hook in both places.
         if next(hook for hook in runner.hooks if isinstance(hook, SegGuardHook)) is not self:
             return
-        guard = self._guard = Guard(self._settings, runner.work_dir, runner.logger)
-        self._started = False
-        for split in (TRAIN, VAL):
-            # Before mmcv 1.5.2 no hook is shown the batch. Here it is still on the CPU.
-            step = f'{split}_step'
-            if hasattr(runner.model, step):
-                vars(runner.model).pop(step, None)
-                setattr(runner.model, step, _checking(getattr(runner.model, step), guard, split))
-            vars(runner).pop(split, None)
-            loop = guard.watching(getattr(runner, split), lambda: runner.iter + 1)
-            setattr(runner, split, self._starting(loop, runner, split))
+        self.after_run(runner)
+        self._guard = guard = Guard(self.settings, runner.work_dir, runner.logger)
+        self._has_started = False
+        self._patches.model_steps(runner.model, functools.partial(_checked_step, guard))
+        for name in ('train', 'val'):
+            self._patches.runner_stages(runner, [name], functools.partial(self._run_loop, guard, runner, name))
 
-    def _starting(self, loop: Callable[..., Any], runner: Any, split: Split) -> Callable[..., Any]:
+    def _run_loop(
+        self, guard: Guard, runner: Any, name: str, loop: Callable[..., Any], loader: Any, *rest: Any, **keywords: Any
+    ) -> Any:
         """No hook is shown the training loader before its first batch is loaded. The runner's loop is."""
-
-        @functools.wraps(loop)
-        def started(loader: Any, *arguments: Any, **keywords: Any) -> Any:
-            self._start(runner, getattr(loader, '_dataloader', loader) if split == TRAIN else None)
-            return loop(loader, *arguments, **keywords)
-
-        return started
+        train_loader = getattr(loader, '_dataloader', loader) if name == 'train' else None
+        self._start(runner, train_loader)
+        return guard.run_stage(lambda: runner.iter + 1, loop, loader, *rest, **keywords)
 
     def before_train_iter(self, runner: Any) -> None:
         # For a runner with a loop of another name.
@@ -84,26 +115,38 @@ class SegGuardHook(Hook):
 
     def _start(self, runner: Any, train_loader: Any) -> None:
         guard = self._guard
-        if guard is None or self._started:
+        if guard is None or self._has_started:
             return
-        self._started = True
-        spec = guard.start(runner.model, functools.partial(_read_run, runner, train_loader))
-        guard.validate_first(runner, train_loader)
-        evaluation.watch(spec.datasets if spec else (), guard.check_samples)
+        self._has_started = True
+        guard.start(runner.model, functools.partial(_read_run, runner, train_loader))
+        watch_evaluation(guard.spec, guard.check_samples)
+        guard.get_ready(functools.partial(_live_run, runner, train_loader))
 
     def after_train_iter(self, runner: Any) -> None:
         loss = runner.outputs.get('log_vars', {}).get('loss')
-        if self._guard:
-            self._guard.after_step(loss if isinstance(loss, float) else None, runner.iter + 1)
+        if self._guard and isinstance(loss, float):
+            self._guard.check_loss(loss, runner.iter + 1)
+
+    def after_run(self, runner: Any) -> None:
+        self._patches.close()
 
 
-def _checking(step: Callable[..., Any], guard: Guard, split: Split) -> Callable[..., Any]:
-    @functools.wraps(step)
-    def checked(batch: Any, *arguments: Any, **keywords: Any) -> Any:
-        guard.check_batch(batch, split)
-        return step(batch, *arguments, **keywords)
+def _checked_step(guard: Guard, step: Callable[..., Any], batch: Any, *arguments: Any, **keywords: Any) -> Any:
+    """The `val` step of a workflow computes the loss, just as training does."""
+    guard.check_batch(batch, TRAIN)
+    outputs = step(batch, *arguments, **keywords)
+    guard.end_training_step()
+    return outputs
 
-    return checked
+
+def _add_listed_hook(call_hooks: Callable[..., Any], runner: Any, fn_name: str, **keywords: Any) -> Any:
+    """mmseg 0.18 and earlier, and their forks, ignore ``custom_hooks`` without a word."""
+    if fn_name == 'before_run' and not any(isinstance(hook, SegGuardHook) for hook in runner.hooks):
+        listed = [arguments for config in calling_configs() for arguments in listed_hooks(config)]
+        if listed:
+            runner.register_hook(SegGuardHook(**listed[0]))
+    return call_hooks(runner, fn_name, **keywords)
 
 
 add_to(HOOKS, SegGuardHook)
+PERMANENT.hook_calls(BaseRunner, _add_listed_hook)

@@ -19,6 +19,8 @@ from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.user_modules import import_flags, require_registered
 
+_NOT_ARGUMENTS = ('type', 'priority', '_scope_')
+
 
 def require_mmseg() -> None:
     if importlib.util.find_spec('mmseg') is None:
@@ -68,18 +70,27 @@ def load_config(path: str, overrides: Sequence[str] = (), report: Report | None 
     return config
 
 
+def listed_hooks(config: Any) -> list[dict[str, Any]]:
+    """The arguments of our hook, for each place where the config lists it."""
+    loggers = (config.get('log_config') or {}).get('hooks', ())
+    ours = [hook for hook in (*(config.get('custom_hooks') or ()), *loggers) if type_name(hook) == 'SegGuardHook']
+    return [{name: value for name, value in hook.items() if name not in _NOT_ARGUMENTS} for hook in ours]
+
+
 def hook_arguments(config: Any) -> dict[str, Any]:
     """The settings that the config gives our hook, wherever it lists it."""
-    hooks = [*(config.get('custom_hooks') or ()), *(config.get('log_config') or {}).get('hooks', ())]
-    ours: Any = next((hook for hook in hooks if type_name(hook) == 'SegGuardHook'), {})
-    return {name: value for name, value in ours.items() if name not in ('type', 'priority', '_scope_')}
+    return next(iter(listed_hooks(config)), {})
 
 
 def command_line_values(flag: str) -> list[str]:
     """The words that the running script was given after ``flag``."""
-    words = [part for word in sys.argv for part in (word.split('=', 1) if word.startswith('--') else [word])]
-    words = words[words.index(flag) + 1 :] if flag in words else []
-    return list(itertools.takewhile(lambda word: not word.startswith('--'), words))
+    words = []
+    for word in sys.argv:
+        words += word.split('=', 1) if word.startswith('--') else [word]
+    if flag not in words:
+        return []
+    after_flag = words[words.index(flag) + 1 :]
+    return list(itertools.takewhile(lambda word: not word.startswith('--'), after_flag))
 
 
 def command_line_overrides() -> list[str]:
@@ -87,9 +98,10 @@ def command_line_overrides() -> list[str]:
     return [word for flag in ('--cfg-options', '--options') for word in command_line_values(flag) if '=' in word]
 
 
-def fix_command(config: Any, overrides: Sequence[str] = ()) -> str:
+def config_arguments(config: Any, overrides: Sequence[str] = ()) -> str:
+    """What one of our commands needs, to see this config as it is now. Empty if the config has no file."""
     filename = getattr(config, 'filename', None)
     if not filename:
         return ''
     options = ['--cfg-options', *overrides] if overrides else []
-    return command_line('mmseg-guard', 'fix', str(filename), *import_flags(config), *options, '--out', 'fixed')
+    return command_line(str(filename), *import_flags(config), *options)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import logging
-from typing import TYPE_CHECKING, Any, Callable, ContextManager, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Iterable, Mapping, Sequence
 
 from mmseg_guard.core.dataset import ClassListMistake, DatasetSpec, Split
 from mmseg_guard.core.framework import Framework
@@ -34,7 +34,7 @@ class Mmseg(Framework, abc.ABC):
 
     @abc.abstractmethod
     def find_class(self, registry: str, name: str, scope: str | None = None) -> Any:
-        """``registry`` is MODELS, DATASETS, TRANSFORMS or METRICS. None for a name that it lacks."""
+        """``registry`` is MODELS, DATASETS, TRANSFORMS, METRICS or HOOKS. None for a name that it lacks."""
 
     @abc.abstractmethod
     def dataset_configs(self, config: Any) -> dict[Split, tuple[str, Any]]:
@@ -61,6 +61,10 @@ class Mmseg(Framework, abc.ABC):
         model.train_step(batch, optimizer)
 
     @abc.abstractmethod
+    def show_batch(self, hook: Any, runner: Any, split: Split, batch: Any) -> None:
+        """Call ``hook`` as a runner does before the model gets this batch."""
+
+    @abc.abstractmethod
     def classes_and_palette(self, dataset: Any) -> tuple[Any, Any]:
         """Those of a built dataset. Either may be None."""
 
@@ -71,6 +75,10 @@ class Mmseg(Framework, abc.ABC):
     @abc.abstractmethod
     def class_list_mistake(self, dataset: Component) -> ClassListMistake | None:
         """Told from the class and the config alone, since the mistake may keep the dataset from being built."""
+
+    @abc.abstractmethod
+    def stored_samples(self, dataset: Any) -> Iterable[Results]:
+        """The files of each sample, from the list that the dataset made when it was built. It calls no method."""
 
     @abc.abstractmethod
     def pipeline_input(self, dataset: Any, index: int) -> Results:
@@ -116,6 +124,13 @@ def installed() -> Mmseg:
     import mmseg
 
     return framework_of(_major(mmseg.__version__))
+
+
+def add_to(registry: Any, *classes: type) -> None:
+    """Register these classes, unless the registry has their names already."""
+    for entry in classes:
+        if entry.__name__ not in registry.module_dict:
+            registry.register_module(module=entry)
 
 
 def mmcv_major() -> int:

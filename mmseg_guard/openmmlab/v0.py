@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, ClassListMistake, DatasetSpec, Split
 from mmseg_guard.core.framework import Framework0
@@ -50,9 +50,13 @@ class Mmseg0(Framework0, Mmseg):
         return collate(samples, len(samples))
 
     def train_step(self, model: Any, batch: Any, optimizer: Any) -> None:
-        # mmcv's own scatter to the CPU is broken in old releases.
-        inputs = {name: _unwrapped(value) for name, value in batch.items()}
-        model.train_step(inputs, optimizer)
+        from mmseg_guard.openmmlab.validation_v0 import unpacked
+
+        model.train_step(unpacked(batch), optimizer)
+
+    def show_batch(self, hook: Any, runner: Any, split: Split, batch: Any) -> None:
+        runner.data_batch = batch
+        getattr(hook, f'before_{split}_iter')(runner)
 
     def classes_and_palette(self, dataset: Any) -> tuple[Any, Any]:
         return dataset.CLASSES, dataset.PALETTE
@@ -65,6 +69,13 @@ class Mmseg0(Framework0, Mmseg):
     def class_list_mistake(self, dataset: Component) -> ClassListMistake | None:
         classes = dataset.config.get('classes') or getattr(dataset.cls, 'CLASSES', None)
         return ClassListMistake.STRING if is_bare_string(classes) else None
+
+    def stored_samples(self, dataset: Any) -> Iterator[Results]:
+        stored = vars(dataset)
+        shared = {'img_prefix': stored.get('img_dir'), 'seg_prefix': stored.get('ann_dir')}
+        shared['label_map'] = stored.get('label_map')
+        for info in stored.get('img_infos') or ():
+            yield {'img_info': info, 'ann_info': info.get('ann', {}), **shared}
 
     def pipeline_input(self, dataset: Any, index: int) -> Results:
         info = dataset.img_infos[index]
@@ -104,14 +115,10 @@ def _registries(name: str) -> tuple[Any, ...]:
         from mmseg.models.builder import HEADS, LOSSES, SEGMENTORS
 
         return HEADS, LOSSES, SEGMENTORS
+    from mmcv.runner import HOOKS
     from mmseg.datasets.builder import DATASETS, PIPELINES
 
-    return {'DATASETS': (DATASETS,), 'TRANSFORMS': (PIPELINES,)}.get(name, ())
-
-
-def _unwrapped(value: Any) -> Any:
-    """A DataContainer holds one entry for each GPU."""
-    return value.data[0] if type(value).__name__ == 'DataContainer' else value
+    return {'DATASETS': (DATASETS,), 'TRANSFORMS': (PIPELINES,), 'HOOKS': (HOOKS,)}.get(name, ())
 
 
 FRAMEWORK = Mmseg0()

@@ -6,8 +6,9 @@ import copy
 import dataclasses
 import functools
 import logging
+import pickle
 import sys
-from typing import Any, Callable, ContextManager, Mapping, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence
 
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, ClassListMistake, DatasetSpec, Split
 from mmseg_guard.core.framework import Framework1
@@ -77,6 +78,9 @@ class Mmseg1(Framework1, Mmseg):
 
         return pseudo_collate(samples)
 
+    def show_batch(self, hook: Any, runner: Any, split: Split, batch: Any) -> None:
+        getattr(hook, f'before_{split}_iter')(runner, batch_idx=0, data_batch=batch)
+
     def classes_and_palette(self, dataset: Any) -> tuple[Any, Any]:
         return dataset._metainfo.get('classes'), dataset._metainfo.get('palette')
 
@@ -101,6 +105,17 @@ class Mmseg1(Framework1, Mmseg):
         if upper_case and len(upper_case) != len(classes or ()):
             return ClassListMistake.UPPER_CASE
         return None
+
+    def stored_samples(self, dataset: Any) -> Iterator[Results]:
+        stored = vars(dataset)
+        if not stored.get('serialize_data') or stored.get('data_address') is None:
+            yield from stored.get('data_list') or ()
+            return
+        # mmengine pickles each entry, and keeps them in one array.
+        packed, start = memoryview(stored['data_bytes']), 0
+        for end in stored['data_address'].tolist():
+            yield pickle.loads(packed[start:end])
+            start = end
 
     def pipeline_input(self, dataset: Any, index: int) -> Results:
         return dataset.get_data_info(index)
@@ -127,7 +142,7 @@ class Mmseg1(Framework1, Mmseg):
             key, evaluator = f'{key}.metrics', evaluator['metrics']
         members = parts(key, evaluator, metrics, 'METRICS')
         for metric in members:
-            if metric.name == 'IoUMetric' and not metric.get('format_only'):
+            if metric.is_a('IoUMetric') and metric.is_built_in and not metric.get('format_only'):
                 ignore, ignore_key = metric.get('ignore_index'), f'{metric.key}.ignore_index'
                 return dataclasses.replace(dataset, metric_ignore=ignore, metric_ignore_key=ignore_key)
         for metric in members:

@@ -1,4 +1,4 @@
-"""What a finding about labels is worth behind the user's own segmentor, head or loss."""
+"""What a finding about labels is worth behind a custom segmentor, head or loss."""
 
 from __future__ import annotations
 
@@ -33,16 +33,35 @@ def right_in_training(finding: Finding, custom_code: Sequence[str]) -> Finding:
     return _warning(dataclasses.replace(finding, effect=''), why)
 
 
-def made_in_the_model(seen: LossInput, custom_code: Sequence[str], files: Sequence[str]) -> Finding:
-    """For labels that were right in the batch, and wrong at the loss."""
+def may_need_training_first(finding: Finding, custom_code: Sequence[str], check_command: str) -> Finding:
+    """For a failure of unknown cause in validating first."""
+    why = f'this is not proven: {listing(custom_code, 3)} may be able to validate only after training has begun'
+    advice = f'to try it after a training step, run:\n  {check_command}' if check_command else ''
+    return dataclasses.replace(_warning(finding, why), help=f'{finding.help}\n{advice}'.strip())
+
+
+def _at_the_operation(seen: LossInput, advice: str, files: Sequence[str], origin: str) -> Finding:
     return Finding(
         'label-out-of-range',
         ERROR,
         OUT_OF_RANGE,
-        f'correct {listing(custom_code)}: it may give {seen.name} only class ids and the ignore value',
+        advice,
         files=tuple(files),
         found=f'{listing(map(value_text, seen.illegal), 6)}, where {seen.name} receives the labels',
-        origin=f'{listing(custom_code)}; the batch did not hold this before it',
+        origin=origin,
         expected=expected_text(seen.contract),
         effect=CRASH,
     )
+
+
+def made_in_the_model(seen: LossInput, custom_code: Sequence[str], files: Sequence[str]) -> Finding:
+    """For values that were not in the batch, and were at the loss."""
+    names = listing(custom_code)
+    advice = f'correct {names}, or the masks that it turns into these values: {seen.name} takes only the expected ones'
+    return _at_the_operation(seen, advice, files, f'{names}; the batch did not hold this before it')
+
+
+def misused_channel(seen: LossInput, custom_code: Sequence[str], file: str) -> Finding:
+    """For a mask with several channels, which custom code takes apart."""
+    origin = f'a pixel of this mask, as {listing(custom_code)} hands it on'
+    return _at_the_operation(seen, 'correct that value in the mask', [file], origin)

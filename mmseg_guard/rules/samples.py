@@ -10,7 +10,7 @@ import numpy as np
 from mmseg_guard.common.wording import count, listing, value_text
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.findings import ERROR, Example, Finding
-from mmseg_guard.core.model import Contract
+from mmseg_guard.core.model import Contract, LossInput
 from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.data.locate import describe_place
 from mmseg_guard.errors import describe_error
@@ -71,6 +71,28 @@ class BadSample:
     def in_the_file(self, loader: TransformSpec | None) -> Finding:
         return self.finding(f'the stored file, as {loader or "the dataset"} loads it')
 
+    def in_channel(self, channel: int, channels: int) -> Finding:
+        """For one plane of a label map that custom code takes apart."""
+        origin = f'channel {channel + 1} of {channels} of the labels in the batch'
+        return self.finding(origin, 'correct that value in the mask')
+
+    def legal_for_the_head(self, seen: LossInput, custom_code: Sequence[str]) -> Finding:
+        """For labels that the head's own settings allow, such as its ignore value."""
+        names = listing(custom_code)
+        advice = f'correct {names}: it must leave these pixels out before {seen.name}, or give it more classes'
+        return self.finding(f'{names}, which hands the value on to {seen.name}', advice)
+
+    def confirms(self, finding: Finding) -> bool:
+        """Whether this sample shows all that ``finding`` says of its file. Custom code may have corrected a part."""
+        if has_channels(self.labels):
+            return finding.code == 'color-mask'
+        claimed = {example.label_of.get(value, value) for example in finding.examples for value in example.offending}
+        return bool(claimed) and claimed <= set(bad_values(self.labels, self.contract))
+
+    def not_loaded_again(self, dataset: DatasetSpec) -> Finding:
+        """In a run that goes on, where loading it again would call custom code."""
+        return self.finding(f'the stored file or {listing(dataset.custom_loading, 3)}; a halt would say which')
+
     def made_by(self, step: TransformSpec, silenced: Sequence[str]) -> Finding:
         ignore = self.contract.ignore_index
         advice = f'correct {step.name}: it may write only class ids and {ignore}'
@@ -90,9 +112,8 @@ class BadSample:
 
     def not_seen_again(self, dataset: DatasetSpec) -> Finding:
         origin = 'not the stored file, and it did not happen again when the sample was loaded again'
-        suspects = listing(str(step) for step in dataset.steps if step.role == Role.CUSTOM) or listing(
-            dataset.custom_code
-        )
+        custom_steps = [str(step) for step in dataset.steps if step.role == Role.CUSTOM]
+        suspects = listing(custom_steps or dataset.custom_code)
         if not suspects:
             return self.finding(origin)
         advice = f'look at {suspects}: it may write only class ids and {self.contract.ignore_index}'

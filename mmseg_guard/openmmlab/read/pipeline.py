@@ -34,22 +34,41 @@ _ALBU_FILLERS = (
     'GridDistortion',
     'OpticalDistortion',
 )
-_ALBU_AFFINES = ('Affine', 'Perspective', 'CropAndPad')
+# With the argument that fills the mask.
+_ALBU_AFFINES = {'Affine': 'cval_mask', 'Perspective': 'mask_pad_val', 'CropAndPad': 'pad_cval_mask'}
 _CV2_BORDER_CONSTANT = 0
 REDUCE = LabelOp(OpKind.REDUCE, name='reduce_zero_label')
 
 
 def pipeline_parts(key: str, config: Any, pipeline: Any) -> list[Component]:
     """``pipeline`` is a Compose or a plain list."""
-    return parts(
-        key, config if is_list(config) else None, list(getattr(pipeline, 'transforms', pipeline)), 'TRANSFORMS'
-    )
+    transforms = list(getattr(pipeline, 'transforms', pipeline))
+    return parts(key, config if is_list(config) else None, transforms, 'TRANSFORMS')
+
+
+def all_steps(pipeline: Any) -> Iterator[Any]:
+    """Every built transform of a pipeline or a list, with those inside other transforms."""
+    if isinstance(pipeline, (list, tuple)):
+        for member in pipeline:
+            yield from all_steps(member)
+    elif callable(pipeline):
+        yield pipeline
+        # Albu keeps configs under this name, which are passed over.
+        yield from all_steps(getattr(pipeline, '__dict__', {}).get('transforms'))
+
+
+def custom_steps(pipeline: Any) -> list[str]:
+    """The names of all transforms in it that are custom code."""
+    found = [Component('', built=step) for step in all_steps(pipeline)]
+    return [getattr(step.built, '__name__', step.name) for step in found if not step.is_built_in]
 
 
 def _role(part: Component) -> Role:
     # Without a default scope, the name LoadAnnotations resolves to mmcv's class, which reads labels differently.
     foreign_loader = part.name == 'LoadAnnotations' and not type(part.built).__module__.startswith('mmseg.')
-    return _ROLE_OF.get(part.name, Role.CUSTOM) if part.is_built_in and not foreign_loader else Role.CUSTOM
+    if foreign_loader or not part.is_built_in:
+        return Role.CUSTOM
+    return _ROLE_OF.get(part.name, Role.CUSTOM)
 
 
 def read_step(part: Component) -> TransformSpec:
@@ -58,10 +77,9 @@ def read_step(part: Component) -> TransformSpec:
         return TransformSpec(part.key, getattr(part.built, '__name__', part.name), role)
     arguments = {name: value for name, value in vars(part.built).items() if not name.startswith('_')}
     fills = tuple(_fills(part))
-    if part.name == 'LoadAnnotations' and 'type' in part.config:
+    if part.name == 'LoadAnnotations' and 'type' in part.config and 'with_seg' in arguments:
         # The 1.x loader copies the dataset's flag on its first sample.
-        spelt = part.config.get('reduce_zero_label')
-        arguments['reduce_zero_label'] = spelt if 'with_seg' in arguments else arguments['reduce_zero_label']
+        arguments['reduce_zero_label'] = part.config.get('reduce_zero_label')
     elif part.name == 'Albu':
         arguments['spatial'] = list(dict.fromkeys(_spatial(part.built.aug)))
     elif part.name in _WRAPPERS:
@@ -93,9 +111,8 @@ def _fills(part: Component) -> Iterator[Fill]:
             yield _mmcv_pad_fill(key, step.pad_val)
     elif part.name in ('Pad', 'RandomRotate', 'RandomMosaic'):
         if getattr(step, 'prob', 1):
-            yield Fill(
-                f'{key}.seg_pad_val', step.seg_pad_val, Overflow.WRAP if part.name == 'RandomMosaic' else Overflow.CLAMP
-            )
+            overflow = Overflow.WRAP if part.name == 'RandomMosaic' else Overflow.CLAMP
+            yield Fill(f'{key}.seg_pad_val', step.seg_pad_val, overflow)
     elif part.name == 'RandomCutOut' and step.seg_fill_in is not None:
         yield Fill(f'{key}.seg_fill_in', step.seg_fill_in, Overflow.EXACT)
     elif part.name == 'CenterCrop' and step.auto_pad and step.pad_cfg.get('padding_mode', 'constant') == 'constant':
@@ -117,9 +134,11 @@ def _albu_fills(key: str, configs: Sequence[Mapping[str, Any]]) -> Iterator[Fill
         name = type_name(config)
         yield from _albu_fills(f'{key}.{index}.transforms', config.get('transforms', ()))
         if name in _ALBU_FILLERS:
-            argument, border = 'mask_value', config.get('border_mode', _CV2_BORDER_CONSTANT if renamed else None)
+            argument = 'mask_value'
+            default_border = _CV2_BORDER_CONSTANT if renamed else None
+            border = config.get('border_mode', default_border)
         elif name in _ALBU_AFFINES:
-            argument = {'Affine': 'cval_mask', 'Perspective': 'mask_pad_val', 'CropAndPad': 'pad_cval_mask'}[name]
+            argument = _ALBU_AFFINES[name]
             border = config.get('mode', config.get('pad_mode', config.get('border_mode', _CV2_BORDER_CONSTANT)))
         else:
             continue
@@ -140,10 +159,10 @@ def _spatial(transform: Any) -> Iterator[str]:
 def may_explain_sizes(pipeline: Sequence[Any], check: object) -> bool:
     """Whether a step may make image and labels differ in size on purpose, or make them agree after ``check``."""
     steps = [read_step(part) for part in pipeline_parts('pipeline', None, pipeline)]
-    later = steps[next((index for index, step in enumerate(pipeline) if step is check), len(steps)) :]
-    return any(step.role == Role.CUSTOM or step.name == 'SegRescale' for step in steps) or any(
-        step.role == Role.RESIZE for step in later
-    )
+    if any(step.role == Role.CUSTOM or step.name == 'SegRescale' for step in steps):
+        return True
+    position = next((index for index, step in enumerate(pipeline) if step is check), len(steps))
+    return any(step.role == Role.RESIZE for step in steps[position:])
 
 
 def label_path(framework: Mmseg, steps: Sequence[TransformSpec], start: Mapping[str, Any]) -> LabelPath:

@@ -20,7 +20,7 @@ class Leaf(NamedTuple):
     part: Component
     # The steps that its wrappers add after its own.
     outer_steps: tuple[Component, ...] = ()
-    # The user's own wrappers around it, outermost first. They may do anything to its labels.
+    # The custom wrappers around it, outermost first. They may do anything to its labels.
     custom_wrappers: tuple[Component, ...] = ()
 
 
@@ -32,49 +32,54 @@ def _is_dataset(value: Any) -> bool:
 
 
 def _holds_datasets(value: Any) -> bool:
-    return bool(value) and all(map(_is_dataset, value)) if is_list(value) else _is_dataset(value)
+    if is_list(value):
+        return bool(value) and all(map(_is_dataset, value))
+    return _is_dataset(value)
 
 
-def _members(wrapper: Component, config: Any) -> Iterator[Component]:
+def _members(wrapper: Component) -> Iterator[Component]:
+    """The datasets that a wrapper holds, each with its config where that can be told."""
+    config = wrapper.in_config
     held = {name: value for name, value in getattr(wrapper.built, '__dict__', {}).items() if _holds_datasets(value)}
-    spelt = [name for name, value in wrapper.config.items() if _spells_datasets(name, value)]
+    in_config = [name for name, value in wrapper.config.items() if _describes_datasets(name, value)]
     for position, (attribute, built) in enumerate(held.items()):
         if is_list(config):
             yield from parts(wrapper.key, config, built, 'DATASETS')
-        elif wrapper.config and not spelt and wrapper.is_a('ConcatDataset'):
+        elif wrapper.config and not in_config and wrapper.is_a('ConcatDataset'):
             # 0.x makes several datasets of one config that lists several folders.
             yield from (Component(wrapper.key, config, member, 'DATASETS') for member in built)
         else:
-            name = spelt[position] if attribute not in spelt and len(spelt) == len(held) else attribute
+            is_renamed = attribute not in in_config and len(in_config) == len(held)
+            name = in_config[position] if is_renamed else attribute
             yield from parts(f'{wrapper.key}.{name}', wrapper.config.get(name), built, 'DATASETS')
 
 
 def built_leaves(key: str, config: Any, built: Any) -> Iterator[Leaf]:
     """``config`` gives the keys that the user edits, and may be None."""
-    return _leaves(Leaf(Component(key, config, built, 'DATASETS')), config, ())
+    return _leaves(Leaf(Component(key, config, built, 'DATASETS')), ())
 
 
-def _leaves(node: Leaf, config: Any, above: tuple[Any, ...]) -> Iterator[Leaf]:
+def _leaves(node: Leaf, above: tuple[Any, ...]) -> Iterator[Leaf]:
     part, above = node.part, (*above, node.part.built)
-    members = [] if part.is_a(*BUILT_IN_BASES) else list(_members(part, config))
+    members = [] if part.is_a(*BUILT_IN_BASES) else list(_members(part))
     if not members:
         yield node
         return
     steps, wrappers = node.outer_steps, node.custom_wrappers
     pipeline = vars(part.built).get('pipeline')
-    if not (part.definers('__getitem__') <= _BUILT_IN_WRAPPERS and part.is_built_in):
+    if not part.runs_only(_BUILT_IN_WRAPPERS, '__getitem__', '__len__'):
         wrappers = (*wrappers, part)
     elif pipeline:
         steps = (*pipeline_parts(f'{part.key}.pipeline', part.config.get('pipeline'), pipeline), *steps)
     for member in members:
         if not any(member.built is seen for seen in above):
-            yield from _leaves(Leaf(member, steps, wrappers), member.spelt, above)
+            yield from _leaves(Leaf(member, steps, wrappers), above)
 
 
-def _spells_datasets(name: str, value: Any) -> bool:
+def _describes_datasets(name: str, value: Any) -> bool:
     """Whether a wrapper's config holds datasets under this name."""
     if is_list(value):
-        return bool(value) and all(_spells_datasets(name, member) for member in value)
+        return bool(value) and all(_describes_datasets(name, member) for member in value)
     if not isinstance(value, Mapping):
         return False
     return name in ('dataset', 'datasets') or (
@@ -91,7 +96,7 @@ def config_leaves(key: str, config: Any, outer: tuple[Any, ...] = ()) -> Iterato
         for index, member in enumerate(config):
             yield from config_leaves(f'{key}.{index}', member, outer)
     elif isinstance(config, Mapping):
-        inner = [name for name, value in config.items() if _spells_datasets(name, value)]
+        inner = [name for name, value in config.items() if _describes_datasets(name, value)]
         own = ((f'{key}.pipeline', config['pipeline']),) if config.get('pipeline') else ()
         for name in inner:
             yield from config_leaves(f'{key}.{name}', config[name], own + outer)

@@ -24,7 +24,7 @@ def expected_text(contract: Contract) -> str:
     """The legal labels, each with the setting that makes it so."""
     counted = contract.num_classes_key
     if counted.endswith(('num_classes', 'num-classes')):
-        counted += f'={contract.num_classes}'
+        counted += f'={contract.stated_classes or contract.num_classes}'
     classes = f'{id_range(contract.num_classes)} ({counted})'
     if contract.ignore_index is None:
         return classes

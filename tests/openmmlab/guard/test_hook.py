@@ -70,7 +70,7 @@ def test_own_transform_is_named_as_the_origin(project, chance):
     assert re.fullmatch(r'data/ann/train/\d\.png', finding['files'][0])
 
 
-def test_own_transform_that_always_corrupts_is_named_at_start_up(project):
+def test_own_transform_that_always_corrupts_is_named_at_the_first_batch(project):
     project.transform('Scribble', 'results[LABELS][3, 4] = 42', keys=[TRAIN])
     assert 'Scribble' in halted(project, 'label-out-of-range')['origin']
 
@@ -204,7 +204,7 @@ def test_a_built_depth_model_is_left_alone():
 
     model, report = torch.nn.Module(), Report()
     model.decode_head = VPDDepthHead(in_channels=[16] * 4, embed_dim=4, feature_dim=16, num_deconv_filters=(4, 4, 4))
-    assert read_built({}, model, [], report).heads == ()
+    assert read_built({}, model, [], [], report).heads == ()
     assert report.skipped == ['labels, datasets and losses: the model has no head that takes a class map']
 
 

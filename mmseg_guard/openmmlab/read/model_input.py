@@ -1,38 +1,42 @@
-"""What becomes of an image between its file and the backbone. Its callables run user code: call them in a child."""
+"""What becomes of an image between its file and the backbone. Its callables may run custom code."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import functools
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator
 
 import numpy as np
 
+from mmseg_guard.common.randomness import borrowed_randomness
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.images import ImageStep, ModelInput, Normalization
 from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.errors import describe_error
 from mmseg_guard.labels.bands import bands_of
 from mmseg_guard.labels.validity import as_array
+from mmseg_guard.openmmlab.batches import images_in
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import Component, is_list
+from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.pipeline import pipeline_parts, read_step
-from mmseg_guard.openmmlab.read.tracing import Tracer, borrowed_randomness
+from mmseg_guard.openmmlab.read.tracing import Tracer
 
 # Crops would hide a patch of NaN, and pads would add values that are not the image's.
 _LEFT_OUT = (Role.RESIZE, Role.CROP, Role.GEOMETRY, Role.PACK)
 _NOT_BUILT_WITH = ('type', '_scope_', 'init_cfg')
 # A backbone that hands these to its first layer does not pick or stack channels.
 _ODD_CHANNELS = 37
+# A model hands the image to its backbone through these.
+_IMAGE_METHODS = ('train_step', 'forward', 'loss', 'forward_train', 'extract_feat')
 
 
 def read_model_input(config: Any, model: Component) -> ModelInput:
     preprocessor = _preprocessor(config, model)
-    unknown = [] if model.is_built_in and model.key == 'model' else [model.name]
-    if preprocessor and preprocessor.definers('forward') != {'SegDataPreProcessor'}:
-        unknown.append(preprocessor.name)
-    normalization = _normalization(preprocessor) if preprocessor and not unknown else None
+    custom_code = [] if model.cls and model.runs_built_in(*_IMAGE_METHODS) else [model.name]
+    if preprocessor and not (preprocessor.cls and preprocessor.runs_only(['SegDataPreProcessor'], 'forward')):
+        custom_code.append(preprocessor.name)
+    normalization = _normalization(preprocessor) if preprocessor and not custom_code else None
     # A built backbone may have put the width of its last stage in this attribute.
     backbone = Component(f'{model.key}.backbone', model.config.get('backbone'))
     channels = backbone.get('in_channels')
@@ -42,7 +46,8 @@ def read_model_input(config: Any, model: Component) -> ModelInput:
         channels if isinstance(channels, int) else None,
         f'{backbone.key}.in_channels',
         functools.partial(_first_layer, backbone) if backbone.is_built_in or (backbone.cls and channels) else None,
-        tuple(unknown),
+        tuple(custom_code),
+        () if backbone.is_built_in else (backbone.name,),
     )
 
 
@@ -70,18 +75,19 @@ def _step_normalization(step: TransformSpec) -> Normalization | None:
 
 def _normalizations(last: Normalization | None, dataset: DatasetSpec) -> tuple[Normalization, ...]:
     steps = _unwrapped(dataset.tracer).steps if dataset.tracer else ()
-    return tuple(filter(None, [*map(_step_normalization, steps), last]))
+    found = [*map(_step_normalization, steps), last]
+    return tuple(normalization for normalization in found if normalization)
 
 
-def image_in(sample: Mapping[str, Any]) -> np.ndarray | None:
-    """The image of a sample at any point of a pipeline, as H x W x C."""
-    value = sample.get('inputs', sample.get('img'))
-    while is_list(value) and value:
-        value = value[0]
-    value = value.data if type(value).__name__ == 'DataContainer' else value
-    if isinstance(value, np.ndarray):
-        return np.atleast_3d(value) if value.ndim in (2, 3) and value.size else None
-    return np.moveaxis(as_array(value), 0, 2) if getattr(value, 'ndim', 0) == 3 else None
+def _image_in(sample: Any) -> np.ndarray | None:
+    """The first image of a sample at any point of a pipeline, as H x W x C."""
+    image = next(iter(images_in(sample)), None)
+    if image is None or 0 in image.shape:
+        return None
+    if isinstance(image, np.ndarray):
+        return np.atleast_3d(image) if image.ndim >= 2 else None
+    # A tensor has its channels first.
+    return np.moveaxis(as_array(image), 0, 2) if image.ndim == 3 else None
 
 
 def _trace(normalization: Normalization | None, dataset: DatasetSpec, index: int) -> tuple[ImageStep, ...]:
@@ -130,7 +136,7 @@ def _follow(tracer: Tracer, index: int, left_out: tuple[Role, ...]) -> tuple[lis
 
     try:
         for step, results in tracer.run(index, skip):
-            image = image_in(results)
+            image = _image_in(results)
             if image is not None and step.role not in (Role.LOAD_LABELS, Role.GUARD):
                 stages.append(stage(step))
     except Exception as error:
@@ -165,7 +171,8 @@ def _first_layer(backbone: Component) -> int | None:
     if 'pretrained' in backbone.config or backbone.name == 'TIMMBackbone':
         # These may download weights while they are built.
         arguments['pretrained'] = False if backbone.name == 'TIMMBackbone' else None
-    built = backbone.cls(**arguments)  # type: ignore[misc]
+    with borrowed_randomness(0):
+        built = backbone.cls(**arguments)  # type: ignore[misc]
     built.eval()
     for layer in built.modules():
         if isinstance(layer, torch.nn.Conv2d):

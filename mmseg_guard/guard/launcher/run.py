@@ -12,10 +12,10 @@ from typing import Any, Callable, Sequence
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.errors import CannotRun
+from mmseg_guard.guard.launcher import v0 as v0_launch
+from mmseg_guard.guard.launcher import v1 as v1_launch
 from mmseg_guard.guard.patches import Patches
-from mmseg_guard.launcher import v0 as v0_launch
-from mmseg_guard.launcher import v1 as v1_launch
-from mmseg_guard.openmmlab.config import command_line_overrides, hook_arguments, require_mmseg, unloadable
+from mmseg_guard.openmmlab.config import command_line_overrides, listed_hooks, require_mmseg, unloadable
 from mmseg_guard.openmmlab.which_mmseg import mmseg_in_use, other_mmseg_note
 from mmseg_guard.render.text import printable
 
@@ -69,9 +69,9 @@ class Launch:
         """The config stays as the user wrote it, so its dump and the checkpoints never mention us."""
         self.has_runner = True
         if not any(isinstance(hook, hook_class) for hook in runner.hooks):
-            # Old forks ignore custom_hooks, and the settings there are still meant.
-            given = map(hook_arguments, configs or [self.config or {}])
-            runner.register_hook(hook_class(**next(filter(None, given), {})))
+            # A script may ignore custom_hooks, and the settings there are still meant.
+            listed = [arguments for config in configs or [self.config or {}] for arguments in listed_hooks(config)]
+            runner.register_hook(hook_class(**next(iter(listed), {})))
 
     def run(self, script: str, arguments: Sequence[str], is_module: bool = False) -> None:
         """Raises ``GuardError`` on a halt. Any other failure of the run is the script's own."""
@@ -79,7 +79,7 @@ class Launch:
             # Which mmseg it will be is not known until the script has imported it.
             v0_launch.prepare(self, patches)
             v1_launch.prepare(self, patches)
-            patches.when_imported(_GUARD, lambda module: patches.around(module.Guard, 'start', self._note_start))
+            patches.when_imported(_GUARD, lambda module: patches.guard_start(module.Guard, self._note_start))
             patches.callback(setattr, sys, 'argv', sys.argv)
             sys.argv = [script, *arguments]
             self._overrides = command_line_overrides()
@@ -96,14 +96,19 @@ class Launch:
 
     def errors_before_any_hook(self, unused: Sequence[Split] = ()) -> list[Finding]:
         """mmseg dies of an empty dataset or a broken class list before any hook runs."""
-        from mmseg_guard.check import diagnose_config
         from mmseg_guard.checks.options import Options
+        from mmseg_guard.checks.run import diagnose
+        from mmseg_guard.core.report import Report
         from mmseg_guard.openmmlab.framework import installed
+        from mmseg_guard.openmmlab.read.run import mmseg_scope, read_config
 
         if self.guarded or self.config is None:
             return []
         try:
-            errors = diagnose_config(self.config, Options(limit=0), overrides=self._overrides).errors
+            report = Report()
+            spec = read_config(self.config, report, overrides=self._overrides)
+            with mmseg_scope(self.config):
+                errors = diagnose(spec, Options(limit=0), report).errors
             keys = tuple(installed().dataset_key(split) for split in unused)
         except Exception:
             return []

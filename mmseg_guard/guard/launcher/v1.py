@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from mmseg_guard.guard.patches import Patches
 
 if TYPE_CHECKING:
-    from mmseg_guard.launcher.run import Launch
+    from mmseg_guard.guard.launcher.run import Launch
 
 
 def prepare(launch: Launch, patches: Patches) -> None:
@@ -23,14 +23,13 @@ def prepare(launch: Launch, patches: Patches) -> None:
 
     def patch_runners(runners: ModuleType) -> None:
         for name in ('Runner', 'FlexibleRunner'):
-            patches.around(getattr(runners, name, None), 'call_hook', call_hook)
+            patches.hook_calls(getattr(runners, name, None), call_hook)
         if 'RANK' in os.environ:
             ranks = _CpuRanks()
-            patches.around(runners.Runner, 'setup_env', ranks.setup_env)
-            patches.around(runners.Runner, 'wrap_model', ranks.wrap_model)
+            patches.ranks_on_cpu(runners.Runner, ranks.setup_env, ranks.wrap_model)
             launch.after_success.append(ranks.stop)
 
-    patches.when_imported('mmengine.config', lambda module: patches.around(module.Config, 'fromfile', launch.load))
+    patches.when_imported('mmengine.config', lambda module: patches.config_loading(module.Config, launch.load))
     patches.when_imported('mmengine.runner', patch_runners)
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from mmseg_guard.guard.patches import Patches
 from mmseg_guard.openmmlab.callers import calling_configs
-from mmseg_guard.openmmlab.config import command_line_overrides, command_line_values, hook_arguments
+from mmseg_guard.openmmlab.config import command_line_values, hook_arguments
 
 if TYPE_CHECKING:
-    from mmseg_guard.launcher.run import Launch
+    from mmseg_guard.guard.launcher.run import Launch
 
 
 def prepare(launch: Launch, patches: Patches) -> None:
@@ -26,21 +26,21 @@ def prepare(launch: Launch, patches: Patches) -> None:
         return original(runner, fn_name, **keywords)
 
     def patch_config(utils: ModuleType) -> None:
-        patches.around(getattr(utils, 'Config', None), 'fromfile', launch.load)
+        patches.config_loading(getattr(utils, 'Config', None), launch.load)
 
     def patch_testing(apis: ModuleType) -> None:
-        for name in ('single_gpu_test', 'multi_gpu_test'):
-            patches.around(apis, name, functools.partial(_guarded_test, launch))
+        patches.testing_without_runner(apis, functools.partial(_guarded_test, launch))
 
     patches.when_imported('mmcv.utils', patch_config)
-    patches.when_imported('mmcv.runner', lambda module: patches.around(module.BaseRunner, 'call_hook', call_hook))
+    patches.when_imported('mmcv.runner', lambda module: patches.hook_calls(module.BaseRunner, call_hook))
     patches.when_imported('mmseg.apis', patch_testing)
 
 
 def _work_dir(config: Any) -> str | None:
     """Where upstream's test.py writes its scores."""
     name = os.path.splitext(os.path.basename(getattr(config, 'filename', None) or ''))[0]
-    return next(iter(command_line_values('--work-dir')), os.path.join('work_dirs', name) if name else None)
+    default = os.path.join('work_dirs', name) if name else None
+    return next(iter(command_line_values('--work-dir')), default)
 
 
 def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -50,23 +50,22 @@ def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **k
     from mmseg.utils import get_root_logger
 
     from mmseg_guard.core.dataset import TEST
+    from mmseg_guard.guard.evaluation import watch_evaluation
     from mmseg_guard.guard.guard import Guard
-    from mmseg_guard.guard.settings import Settings
-    from mmseg_guard.openmmlab import evaluation_v0 as evaluation
-    from mmseg_guard.openmmlab.read.run import read_built
+    from mmseg_guard.guard.v0 import SegGuardHook
+    from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
 
     given = inspect.signature(test).bind(*arguments, **keywords).arguments
     model, loader = list(given.values())[:2]
     config = next(calling_configs(), launch.config) or {}
-    chosen = {'scan': 'full', 'on_error': 'raise', 'ignore': (), **hook_arguments(config)}
-    settings = Settings.from_arguments(chosen['scan'], chosen['on_error'], chosen['ignore'])
-    guard = Guard(settings, _work_dir(config), get_root_logger())
+    guard = Guard(SegGuardHook(**hook_arguments(config)).settings, _work_dir(config), get_root_logger())
     # Without scores no mask is read, and a test set may well have none.
-    scored = not given.get('format_only') and (given.get('pre_eval') or _may_score_later())
-    loaders = [(TEST, loader, None)] if scored else []
-    spec = guard.start(model, lambda report: read_built(config, model, loaders, report, command_line_overrides()))
-    evaluation.watch(spec.datasets if spec else (), guard.check_samples)
-    return guard.watching(test, lambda: 0)(*arguments, **keywords)
+    is_scored = not given.get('format_only') and (given.get('pre_eval') or _may_score_later())
+    splits = [BuiltSplit(TEST, loader)] if is_scored else []
+    guard.start(model, functools.partial(read_built, config, model, splits, ()))
+    watch_evaluation(guard.spec, guard.check_samples)
+    guard.get_ready()
+    return guard.run_stage(lambda: 0, test, *arguments, **keywords)
 
 
 def _may_score_later() -> bool:
