@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import math
+import operator
 from dataclasses import dataclass, field
 from typing import Iterable, NamedTuple
 
@@ -13,6 +15,11 @@ from mmseg_guard.data.measure import MAX_VALUES
 from mmseg_guard.labels.mapping import Majority, Stored, majority_of, stored_keys
 from mmseg_guard.labels.ops import MaskProblem
 from mmseg_guard.labels.predict import PredictedLabels
+
+# A bound on the memory of the sums that wait to be counted.
+_MOST_UNCOUNTED = 4096
+# float32 keeps about seven digits.
+_FLOAT32_TOLERANCE = 1e-6
 
 
 class Tally(NamedTuple):
@@ -25,6 +32,20 @@ class Tally(NamedTuple):
         return Tally(self.pixels + other.pixels, self.masks + other.masks)
 
 
+class AlikeMasks:
+    """The masks of a group that hold exactly the same values. Their pixels are summed by position, which is quick."""
+
+    def __init__(self, facts: MaskFacts, labels: tuple[int, ...], holding: int) -> None:
+        self.values, self.labels = facts.values, labels
+        # The group's bits for these values.
+        self.holding = holding
+        # For palette files: each index with its colour.
+        self.palette_keys = stored_keys(facts) if facts.colors else ()
+        # Per value, the sums that the group has not counted yet. Empty if there are none.
+        self.counts: tuple[int, ...] = ()
+        self.between: tuple[int, ...] = ()
+
+
 class MaskGroup:
     """Masks of one dataset that are stored alike and become labels in the same way. It keeps a bit per value."""
 
@@ -33,10 +54,8 @@ class MaskGroup:
         self.refusal: MaskProblem | None = predicted.refusal
         # For labels seen after the real pipeline and not in a file: the step that changed them.
         self.made_by = made_by
-        self.pixels: collections.Counter[Value] = collections.Counter()
-        self.between: collections.Counter[Value] = collections.Counter()
-        self.labels: collections.Counter[int] = collections.Counter()
         self.label_of: dict[Value, int] = {}
+        # The stored values that the cast to 8 bits changes, and what it makes of them.
         self.wrapped: dict[Value, int] = {}
         self.runs = 0
         self.pairs: list[Pair] = []
@@ -46,37 +65,81 @@ class MaskGroup:
         self.void_corners = 0
         # For palette files: the files that hold each set of indexes and colours.
         self.palettes: dict[tuple[Stored, ...], list[Pair]] = {}
+        self._pixels: collections.Counter[Value] = collections.Counter()
+        self._between: collections.Counter[Value] = collections.Counter()
+        self._labels: collections.Counter[int] = collections.Counter()
         self._palette_pixels: collections.Counter[Stored] = collections.Counter()
+        self._uncounted: list[AlikeMasks] = []
         self._bit_of: dict[Value, int] = {}
+        # Per file: the bits of its values.
         self._holdings: list[int] = []
 
-    def add(self, pair: Pair, facts: MaskFacts, predicted: PredictedLabels) -> None:
+    @property
+    def pixels(self) -> collections.Counter[Value]:
+        """Pixels per stored value."""
+        self._count()
+        return self._pixels
+
+    @property
+    def between(self) -> collections.Counter[Value]:
+        """Per stored value: the pixels that lie between a lower and a higher neighbour, as blended edges do."""
+        self._count()
+        return self._between
+
+    @property
+    def labels(self) -> collections.Counter[int]:
+        """Pixels per label."""
+        self._count()
+        return self._labels
+
+    def admit(self, facts: MaskFacts, predicted: PredictedLabels) -> AlikeMasks:
+        """Note the values of this mask. The result serves to ``add`` it, and every other that holds the same."""
         holding = 0
-        for value, number, between in zip(facts.values, facts.counts, facts.between):
-            if value not in self._bit_of:
-                if len(self._bit_of) >= MAX_VALUES:
-                    # Past the cap a file stands under the last value listed, which is as foreign as its own.
-                    holding |= 1 << MAX_VALUES - 1
-                    continue
+        for value in facts.values:
+            if value not in self._bit_of and len(self._bit_of) < MAX_VALUES:
                 self._bit_of[value] = 1 << len(self._bit_of)
-            holding |= self._bit_of[value]
-            self.pixels[value] += number
-            if between:
-                self.between[value] += between
-        for value, label, number in zip(facts.values, predicted.labels, facts.counts):
-            self.labels[label] += number
+            # Past the cap a file stands under the last value listed, which is as foreign as its own.
+            holding |= self._bit_of.get(value) or 1 << (MAX_VALUES - 1)
+        for value, label in zip(facts.values, predicted.labels):
             if value in self._bit_of:
                 self.label_of[value] = label
-        self.wrapped.update(item for item in predicted.wrapped if item[0] in self._bit_of)
-        self.runs += facts.runs
+        for value, cast in predicted.wrapped:
+            if value in self._bit_of:
+                self.wrapped[value] = cast
+        return AlikeMasks(facts, predicted.labels, holding)
+
+    def add(self, pair: Pair, facts: MaskFacts, alike: AlikeMasks) -> None:
+        """This runs for every mask at every start, so it does nothing per value."""
         self.pairs.append(pair)
+        self._holdings.append(alike.holding)
         self.majorities.setdefault(majority_of(facts), []).append(pair)
-        self._holdings.append(holding)
+        self.runs += facts.runs
         self.void_corners += facts.void_corner
-        if facts.colors:
-            keys = stored_keys(facts)
-            self.palettes.setdefault(keys, []).append(pair)
-            self._palette_pixels.update(dict(zip(keys, facts.counts)))
+        if alike.palette_keys:
+            self.palettes.setdefault(alike.palette_keys, []).append(pair)
+        if alike.counts:
+            alike.counts = tuple(map(operator.add, alike.counts, facts.counts))
+            alike.between = tuple(map(operator.add, alike.between, facts.between))
+        else:
+            alike.counts, alike.between = facts.counts, facts.between
+            self._uncounted.append(alike)
+            if len(self._uncounted) >= _MOST_UNCOUNTED:
+                self._count()
+
+    def _count(self) -> None:
+        """Move the waiting sums into the counters."""
+        for alike in self._uncounted:
+            for value, number, between in zip(alike.values, alike.counts, alike.between):
+                if value in self._bit_of:
+                    self._pixels[value] += number
+                    if between:
+                        self._between[value] += between
+            for label, number in zip(alike.labels, alike.counts):
+                self._labels[label] += number
+            for key, number in zip(alike.palette_keys, alike.counts):
+                self._palette_pixels[key] += number
+            alike.counts = alike.between = ()
+        self._uncounted.clear()
 
     def value_sets(self) -> dict[tuple[Stored, ...], int]:
         """Each set of stored values that a file holds, and how many files hold just that set."""
@@ -87,13 +150,16 @@ class MaskGroup:
         return {tuple(key for key, bit in bits if holding & bit): files for holding, files in holdings.items()}
 
     def tallies(self) -> dict[Stored, Tally]:
+        """How much there is of each stored value. In palette files, an index counts once for each of its colours."""
+        self._count()
         masks: collections.Counter[Stored] = collections.Counter()
         for keys, files in self.value_sets().items():
             masks.update(dict.fromkeys(keys, files))
-        return {
-            key: Tally(self._palette_pixels[key] if key.color else self.pixels[key.value], files)
-            for key, files in masks.items()
-        }
+        tallies = {}
+        for key, files in masks.items():
+            pixels = self._palette_pixels[key] if key.color else self._pixels[key.value]
+            tallies[key] = Tally(pixels, files)
+        return tallies
 
     def holding(self, values: Iterable[Value]) -> list[Pair]:
         """The files that hold any of these stored values."""
@@ -118,10 +184,12 @@ class MaskGroup:
 
 def distinct_groups(groups: Iterable[MaskGroup]) -> Iterable[MaskGroup]:
     """Validation and test are often the same files, which should count once."""
-    return {(group.pairs[0], group.pairs[-1], len(group.pairs), group.dataset.path): group for group in groups}.values()
+    by_files = {(group.pairs[0], group.pairs[-1], len(group.pairs), group.dataset.path): group for group in groups}
+    return by_files.values()
 
 
 def label_pixels(groups: Iterable[MaskGroup]) -> collections.Counter[int]:
+    """Pixels per label, over these groups."""
     total: collections.Counter[int] = collections.Counter()
     for group in distinct_groups(groups):
         total.update(group.labels)
@@ -129,6 +197,7 @@ def label_pixels(groups: Iterable[MaskGroup]) -> collections.Counter[int]:
 
 
 def stored_pixels(groups: Iterable[MaskGroup]) -> collections.Counter[Value]:
+    """Pixels per stored value, over these groups."""
     total: collections.Counter[Value] = collections.Counter()
     for group in distinct_groups(groups):
         total.update(group.pixels)
@@ -143,7 +212,9 @@ def is_no_data(value: Value, storage: Storage) -> bool:
         return False
     if isinstance(value, tuple):
         return False
-    return value != value if declared != declared else abs(value - declared) <= 1e-6 * abs(declared)
+    if math.isnan(declared):
+        return math.isnan(value)
+    return abs(value - declared) <= _FLOAT32_TOLERANCE * abs(declared)
 
 
 @dataclass

@@ -11,7 +11,10 @@ from typing import Iterator, Sequence
 _COARSE_CLOCK_SECONDS = 2
 # A local stat takes a few microseconds, and threads would only slow it down.
 _SLOW_SECONDS = 0.0002
-_TRIED_ALONE, _DONE_TOGETHER, _THREADS = 8, 1024, 32
+# Few are timed at once, so that a slow disk is noticed early. Then many are asked for, to pay for the threads.
+_TRIED_ALONE = 8
+_DONE_TOGETHER = 1024
+_THREADS = 32
 
 
 def stamp_of(path: str) -> bytes | None:
@@ -32,8 +35,9 @@ def stamps_of(paths: Sequence[str]) -> Iterator[bytes | None]:
     while done < len(paths):
         start = time.perf_counter()
         stamps = list(map(stamp_of, paths[done : done + _TRIED_ALONE]))
+        was_slow = time.perf_counter() - start > _SLOW_SECONDS * len(stamps)
+        slow_runs = slow_runs + 1 if was_slow else 0
         # One slow run may be no more than another process's turn on the core.
-        slow_runs = slow_runs + 1 if time.perf_counter() - start > _SLOW_SECONDS * len(stamps) else 0
         if slow_runs > 1:
             with ThreadPoolExecutor(_THREADS) as threads:
                 stamps += threads.map(stamp_of, paths[done + _TRIED_ALONE : done + _DONE_TOGETHER])

@@ -8,13 +8,15 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from mmseg_guard.core.dataset import Pair
 from mmseg_guard.data import cache, measure, stamps
-from mmseg_guard.data.scan import PairRequest, scan_files
+from mmseg_guard.data.scan import PairRequest, ScanRequest, scan_files
 from tests.harness.folders import command, photo, save, save_all, scan, stripes, with_palette
 from tests.harness.scenes import save_scenes, scene
 from tests.harness.support import child_environment, codes
@@ -175,3 +177,46 @@ def test_slow_stats_overlap_and_keep_their_order(monkeypatch):
     paths = list(map(str, range(1100)))
     assert list(stamps.stamps_of(paths)) == [path.encode() for path in paths]
     assert len(threads) > 4
+
+
+def many_pairs(folder, total=300):
+    """Enough for the cache to keep whole blocks. No two neighbours have the same facts."""
+    save_all(folder, [stripes(0, 1 + index % 7) for index in range(total)], '.bmp')
+    return [Pair(str(path), str(path)) for path in sorted(folder.iterdir())]
+
+
+def scanned(pairs, **settings):
+    return list(scan_files(ScanRequest(pairs), jobs=1, **settings))
+
+
+def test_unchanged_files_are_answered_by_the_block(tmp_path, monkeypatch):
+    pairs = many_pairs(tmp_path / 'masks')
+    cold, asked, read = scanned(pairs), [], cache.FactsCache.read
+    monkeypatch.setattr(cache.FactsCache, 'read', lambda self, keys: asked.extend(keys) or read(self, keys))
+    assert scanned(pairs) == cold
+    assert len(asked) < len(pairs) / 2
+
+
+@pytest.mark.parametrize('change', ['edit', 'delete', 'swap names', 'reorder', 'insert'])
+def test_a_block_follows_any_change_to_its_files(tmp_path, decoded, change):
+    pairs = many_pairs(tmp_path / 'masks')
+    before, one, other = scanned(pairs), pairs[70].mask, pairs[71].mask
+    if change == 'edit':
+        status = os.stat(one)
+        while os.stat(one).st_ctime_ns == status.st_ctime_ns:
+            save(Path(one), stripes(0, 99))
+            os.utime(one, ns=(status.st_atime_ns, status.st_mtime_ns))
+    elif change == 'delete':
+        os.remove(one)
+    elif change == 'swap names':
+        for old, new in ((one, one + '.old'), (other, one), (one + '.old', other)):
+            os.rename(old, new)
+    elif change == 'reorder':
+        pairs[70], pairs[71] = pairs[71], pairs[70]
+    else:
+        pairs.insert(70, Pair(str(save(tmp_path / 'new.bmp', stripes(0, 99)))))
+    decoded.clear()
+    after = scanned(pairs)
+    assert len(decoded) <= 2
+    assert after != before
+    assert after == scanned(pairs) == scanned(pairs, use_cache=False)
