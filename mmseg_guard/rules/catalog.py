@@ -2,7 +2,8 @@
 
 A rule is one module in data/, config/, failures/ or system/. Its name gives the code, and its docstring is the rule's
 page. Its functions marked with ``@check`` are run on the kind of facts that they name, and those marked with
-``@explains`` are its entries in the table of failures.
+``@explains`` are its entries in the table of failures. failures/ holds no check, so a run in which nothing raises never
+loads it.
 """
 
 from __future__ import annotations
@@ -18,7 +19,8 @@ from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import Unknown
 
-RULE_PACKAGES = tuple(f'mmseg_guard.rules.{name}' for name in ('data', 'config', 'failures', 'system'))
+_FOLDERS_WITH_CHECKS = ('data', 'config', 'system')
+_FOLDERS = (*_FOLDERS_WITH_CHECKS, 'failures')
 ANY_ERROR = '*'
 
 Finder = TypeVar('Finder', bound=Callable[[Any], Iterable[Finding]])
@@ -33,6 +35,8 @@ class Needs(enum.Enum):
 
 @dataclass(frozen=True)
 class Check:
+    """A function marked with ``@check``, and the arguments of that mark."""
+
     code: str
     subject: type
     covers: str
@@ -44,12 +48,19 @@ class Check:
 
 @dataclass(frozen=True)
 class Rule:
+    """The page of one code."""
+
     code: str
     summary: str
     body: str
 
 
 _checks: list[Check] = []
+
+
+def code_of(module: str) -> str:
+    """The code of the rule in the module of this name."""
+    return module.rpartition('.')[2].replace('_', '-')
 
 
 def check(
@@ -62,24 +73,30 @@ def check(
     """
 
     def add(find: Finder) -> Finder:
-        code = find.__module__.rpartition('.')[2].replace('_', '-')
-        _checks.append(Check(code, subject, covers, rank, find, needs, tuple(symptom_of)))
+        _checks.append(Check(code_of(find.__module__), subject, covers, rank, find, needs, tuple(symptom_of)))
         return find
 
     return add
 
 
+def _modules(folders: Iterable[str]) -> dict[str, str]:
+    """By code, in their order: the names of the rules' modules. None is imported."""
+    names = []
+    for folder in folders:
+        package = importlib.import_module(f'mmseg_guard.rules.{folder}')
+        names += [f'{package.__name__}.{entry.name}' for entry in pkgutil.iter_modules(package.__path__)]
+    return dict(sorted((code_of(name), name) for name in names))
+
+
 @functools.lru_cache(maxsize=None)
 def rules() -> dict[str, Rule]:
-    """Every rule, by code."""
+    """Every rule, by code. This imports them all."""
     found = {}
-    for package in RULE_PACKAGES:
-        for entry in pkgutil.iter_modules(importlib.import_module(package).__path__):
-            page = importlib.import_module(f'{package}.{entry.name}').__doc__ or ''
-            summary, _, body = page.strip().partition('\n')
-            code = entry.name.replace('_', '-')
-            found[code] = Rule(code, summary, body.strip())
-    return dict(sorted(found.items()))
+    for code, module in _modules(_FOLDERS).items():
+        page = importlib.import_module(module).__doc__ or ''
+        summary, _, body = page.strip().partition('\n')
+        found[code] = Rule(code, summary, body.strip())
+    return found
 
 
 def validate_codes(codes: str | Iterable[str]) -> tuple[str, ...]:
@@ -87,16 +104,24 @@ def validate_codes(codes: str | Iterable[str]) -> tuple[str, ...]:
     import difflib
 
     listed = (codes,) if isinstance(codes, str) else tuple(codes)
+    known = _modules(_FOLDERS)
     for code in listed:
-        if code not in rules():
-            nearest = difflib.get_close_matches(str(code), rules(), n=1)
-            hint = f'did you mean {nearest[0]!r}?' if nearest else 'the codes are ' + ', '.join(rules())
+        if code not in known:
+            nearest = difflib.get_close_matches(str(code), known, n=1)
+            hint = f'did you mean {nearest[0]!r}?' if nearest else 'the codes are ' + ', '.join(known)
             raise ValueError(f'unknown code {code!r}; {hint}')
     return listed
 
 
+@functools.lru_cache(maxsize=None)
+def _import_checks() -> None:
+    for module in _modules(_FOLDERS_WITH_CHECKS).values():
+        importlib.import_module(module)
+
+
 def checks_for(subject: type) -> list[Check]:
-    rules()
+    """The checks that take this type of facts, in the order in which they run."""
+    _import_checks()
     return sorted((entry for entry in _checks if entry.subject is subject), key=lambda entry: (entry.rank, entry.code))
 
 
