@@ -14,6 +14,8 @@ _OLD_PREAMBLE = 3
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint that the config loads, under this ``key``."""
+
     key: str
     path: str
     class_names: tuple[str, ...]
@@ -41,6 +43,8 @@ class _Anything(dict):
 
 
 class _Skeleton(pickle.Unpickler):
+    """Keeps the plain dicts, lists and strings of a checkpoint, and imports nothing."""
+
     def find_class(self, module: str, name: str) -> Any:
         return _Anything
 
@@ -55,7 +59,9 @@ def _load(stream: IO[bytes]) -> Any:
             with archive.open(name) as member:
                 return _Skeleton(member).load()
     stream.seek(0)
-    return [_Skeleton(stream).load() for _ in range(_OLD_PREAMBLE + 1)][-1]
+    for _ in range(_OLD_PREAMBLE):
+        _Skeleton(stream).load()
+    return _Skeleton(stream).load()
 
 
 def read_class_names(path: str) -> tuple[str, ...]:

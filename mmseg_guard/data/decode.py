@@ -22,7 +22,10 @@ from mmseg_guard.errors import describe_error
 # 32,768 x 32,768. A larger mask is refused from its header, before any memory is spent on it.
 MAX_PIXELS = 2**30
 _MAX_TIFF_BYTES = 4 * MAX_PIXELS
+# A larger image is converted in strips, which avoids a third copy of it.
 _STRIP_PIXELS = 2**24
+# Enough to tell any format, and to hold a PNG's header.
+_HEAD_BYTES = 64
 # Naming a size saves open() two system calls.
 _BUFFER_BYTES = 8192
 _TIFF_MAGIC = (b'II*\0', b'MM\0*', b'II+\0', b'MM\0+')
@@ -32,6 +35,13 @@ _NODATA_TAG = 42113
 _LAYOUT_TAGS = (258, 259, 262, 266, 284, 317, 338, 339)
 ORIENTATION_TAG = 274
 _MASK_FORMATS = {'PNG', 'BMP', 'GIF', 'JPEG', 'MPO', 'WEBP', 'TIFF', 'PPM', 'TGA', 'JPEG2000', 'DIB', 'PCX', 'AVIF'}
+_TIFF_UNCOMPRESSED = 1
+_TIFF_JPEG_COMPRESSIONS = (6, 7)
+_TIFF_WHITE_IS_ZERO = 0
+# Where a PNG's header has its bits per value and its colour type, and all its options.
+PNG_DEPTH_AT = 24
+_PNG_COLOR_TYPE_AT = 25
+_PNG_OPTIONS = slice(24, 29)
 _PNG_GREY, _PNG_GREY_ALPHA = 0, 4
 _LOGGERS = [logging.getLogger(name) for name in ('PIL.TiffImagePlugin', 'tifffile', 'tifffile.tifffile')]
 
@@ -53,6 +63,8 @@ class ProblemKind(TextEnum):
 
 
 class Unreadable(Exception):
+    """A file cannot be decoded. Its text is for the user."""
+
     def __init__(self, kind: ProblemKind, detail: str) -> None:
         super().__init__(detail)
         self.kind = kind
@@ -105,7 +117,7 @@ def open_image_file(source: str | bytes, lenient: bool = False) -> Iterator[tupl
     """The file and its first bytes. Whatever goes wrong while it is open becomes ``Unreadable``."""
     try:
         with _open(source) as stream, plain_pillow(lenient):
-            head = stream.read(64)
+            head = stream.read(_HEAD_BYTES)
             stream.seek(0)
             if not head:
                 raise Unreadable(ProblemKind.EMPTY, 'the file is empty (0 bytes)')
@@ -132,6 +144,7 @@ def is_tiff(head: bytes) -> bool:
 
 
 def open_with_pillow(stream: BinaryIO, head: bytes) -> Image.Image:
+    """Only the header is read. Raises ``Unreadable`` for a file that is no raster image."""
     try:
         image = Image.open(stream)
     except Image.UnidentifiedImageError:
@@ -160,28 +173,37 @@ def read_mask(source: str | bytes, decoder: str = 'pillow') -> StoredMask:
         image = open_with_pillow(stream, head)
         _refuse_oversized(*image.size)
         pixels = _pixels_of(image)
-        mode, bits = image.mode, 1 if image.mode == '1' else pixels.dtype.itemsize * 8
-        if image.format == 'PNG':
-            bits = head[24]
-            if head[25] == _PNG_GREY and bits in (2, 4):
-                pixels = pixels // (255 // (2**bits - 1))
-            elif head[25] == _PNG_GREY and bits == 16:
-                mode = 'I;16'
-            elif bits == 16 and pixels.dtype == np.uint8:
-                pixels = pixels if pixels[..., :3].any() else _low_bytes(stream, head, pixels)
-                if head[25] == _PNG_GREY_ALPHA:
-                    mode, pixels = 'LA', pixels[..., 2:]
-        name = format_name(image)
+        name, mode = format_name(image), image.mode
+        bits = 1 if mode == '1' else 8 * pixels.dtype.itemsize
+        layout: tuple[Any, ...] = ()
+        if name == 'PNG':
+            bits = head[PNG_DEPTH_AT]
+            pixels, mode = _as_png_stores(pixels, mode, stream, head)
+            if decoder != 'pillow':
+                layout = _png_layout(stream, head, image)
         lossy = name == 'JPEG' or (name == 'WEBP' and _webp_is_lossy(stream))
-        storage = Storage(name, mode, bits, _channels(pixels), lossy)
-        layout = _png_layout(stream, head, image) if name == 'PNG' and decoder != 'pillow' else ()
-        return StoredMask(pixels, storage, _palette_of(image), layout)
+        return StoredMask(pixels, Storage(name, mode, bits, channels_of(pixels), lossy), _palette_of(image), layout)
+
+
+def _as_png_stores(pixels: np.ndarray, mode: str, stream: BinaryIO, head: bytes) -> tuple[np.ndarray, str]:
+    """Undo what Pillow does to the pixels and the mode of a PNG that does not have 8 bits."""
+    bits, color_type = head[PNG_DEPTH_AT], head[_PNG_COLOR_TYPE_AT]
+    if color_type == _PNG_GREY and bits in (2, 4):
+        return _unscaled(pixels, bits), mode
+    if color_type == _PNG_GREY and bits == 16:
+        return pixels, 'I;16'
+    if bits == 16 and pixels.dtype == np.uint8:
+        if not pixels[..., :3].any():
+            pixels = _low_bytes(stream, head, pixels)
+        if color_type == _PNG_GREY_ALPHA:
+            return pixels[..., 2:], 'LA'
+    return pixels, mode
 
 
 def _png_layout(stream: BinaryIO, head: bytes, image: Image.Image) -> tuple[Any, ...]:
     """Its header's options, its kinds of metadata and its end mark, which cv2 needs and Pillow does not."""
     stream.seek(-8, io.SEEK_END)
-    return (head[24:29], *image.info, stream.read())
+    return (head[_PNG_OPTIONS], *image.info, stream.read())
 
 
 def _refuse_oversized(width: int, height: int) -> None:
@@ -191,8 +213,24 @@ def _refuse_oversized(width: int, height: int) -> None:
         )
 
 
-def _channels(pixels: np.ndarray) -> int:
+def channels_of(pixels: np.ndarray) -> int:
+    """For an array of H x W, or H x W x C."""
     return pixels.shape[2] if pixels.ndim == 3 else 1
+
+
+def without_bools(pixels: np.ndarray) -> np.ndarray:
+    """True and false as 1 and 0. Any other array stays as it is."""
+    return pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+
+
+def can_be_labels(pixels: np.ndarray) -> bool:
+    """Whether this is a picture of real numbers, with or without channels."""
+    return pixels.dtype.kind in 'uif' and pixels.ndim in (2, 3)
+
+
+def _unscaled(pixels: np.ndarray, bits: int) -> np.ndarray:
+    """Pillow spreads 2- and 4-bit greys over 0..255. This gives back the stored ids."""
+    return pixels // (255 // (2**bits - 1))
 
 
 def _palette_of(image: Image.Image) -> tuple[int, ...]:
@@ -203,11 +241,14 @@ def _low_bytes(stream: BinaryIO, head: bytes, high: np.ndarray) -> np.ndarray:
     """Of 16-bit colour Pillow keeps the high bytes, which are all 0 where the file holds ids."""
     stream.seek(0)
     image: Any = Image.open(stream)
-    grey = head[25] == _PNG_GREY_ALPHA
-    # Read as little-endian, the other byte is kept. Grey with alpha is four bytes, of which the second is wanted.
-    image.tile = [(*tile[:3], 'RGBA' if grey else f'{image.mode};16L') for tile in image.tile]
-    low = _pixels_of(image)
-    return np.dstack([low[..., [1, 1, 1]] if grey else low[..., :3], high[..., 3:]])
+    if head[_PNG_COLOR_TYPE_AT] == _PNG_GREY_ALPHA:
+        # Grey with alpha is four bytes, of which the second is wanted.
+        raw_mode, channels = 'RGBA', [1, 1, 1]
+    else:
+        # Read as little-endian, the other byte is kept.
+        raw_mode, channels = f'{image.mode};16L', [0, 1, 2]
+    image.tile = [(*tile[:3], raw_mode) for tile in image.tile]
+    return np.dstack([_pixels_of(image)[..., channels], high[..., 3:]])
 
 
 def _pixels_of(image: Image.Image) -> np.ndarray:
@@ -226,13 +267,15 @@ def _pixels_of(image: Image.Image) -> np.ndarray:
     if width * height <= _STRIP_PIXELS:
         pixels = np.asarray(image)
     else:
-        # Converting in strips avoids a third copy of a huge tile.
         rows = max(1, _STRIP_PIXELS // width)
         first = np.asarray(image.crop((0, 0, width, 1)))
         pixels = np.empty((height, *first.shape[1:]), first.dtype)
         for top in range(0, height, rows):
             pixels[top : top + rows] = np.asarray(image.crop((0, top, width, min(top + rows, height))))
-    return (pixels.view(np.uint8) != 0).view(np.uint8) if pixels.dtype == bool else pixels
+    if pixels.dtype == bool:
+        # Pillow stores a true pixel as the byte 255.
+        return (pixels.view(np.uint8) != 0).view(np.uint8)
+    return pixels
 
 
 def _webp_is_lossy(stream: BinaryIO) -> bool:
@@ -245,52 +288,62 @@ def _webp_is_lossy(stream: BinaryIO) -> bool:
         stream.seek(size + size % 2, io.SEEK_CUR)
 
 
+def _check_tiff_page(page: Any) -> None:
+    """Refuse from the header what could not be decoded."""
+    _refuse_oversized(page.imagewidth, page.imagelength)
+    if page.imagewidth * page.imagelength * page.samplesperpixel * page.bitspersample > 8 * _MAX_TIFF_BYTES:
+        detail = f'{page.samplesperpixel} bands of this size are past the limit of 4 GiB'
+        raise Unreadable(ProblemKind.OVERSIZED, detail)
+    if is_cut_off(page):
+        raise Unreadable(ProblemKind.TRUNCATED, 'its pixel data runs past the end of the file')
+
+
+def _tiff_mode(pixels: np.ndarray, image: Image.Image | None) -> str:
+    # Newer Pillow opens some files of several bands as their first band alone.
+    if image and (pixels.ndim == 2 or len(image.getbands()) > 1):
+        return image.mode
+    return 'bands' if pixels.ndim == 3 else str(pixels.dtype)
+
+
 def _read_tiff(stream: BinaryIO, decoder: str) -> StoredMask:
     import tifffile
 
     with tifffile.TiffFile(stream) as tiff:
         page: Any = tiff.pages[0]
-        _refuse_oversized(page.imagewidth, page.imagelength)
-        if page.imagewidth * page.imagelength * page.samplesperpixel * page.bitspersample > 8 * _MAX_TIFF_BYTES:
-            raise Unreadable(
-                ProblemKind.OVERSIZED, f'{page.samplesperpixel} bands of this size are past the limit of 4 GiB'
-            )
-        if is_cut_off(page):
-            raise Unreadable(ProblemKind.TRUNCATED, 'its pixel data runs past the end of the file')
+        _check_tiff_page(page)
         tags = {tag.code: tag.value for tag in page.tags.values()}
-        pages = sum(not (entry.is_reduced or entry.is_mask) for entry in map(_as_page, tiff.pages))
+        all_pages: list[Any] = [entry.aspage() for entry in tiff.pages]
+        full_pages = sum(not (entry.is_reduced or entry.is_mask) for entry in all_pages)
         stream.seek(0)
         try:
             image = Image.open(stream)
         except Exception:
             image = None
         pixels = _tiff_pixels(page, image, decoder)
-        if pixels.dtype.kind not in 'uif' or pixels.ndim not in (2, 3):
+        if not can_be_labels(pixels):
             raise Unreadable(ProblemKind.FOREIGN, f'not a label map: {pixels.dtype} values in the shape {pixels.shape}')
-        # Newer Pillow opens some files of several bands as their first band alone.
-        mode = image.mode if image and (pixels.ndim == 2 or len(image.getbands()) > 1) else ''
         storage = Storage(
             'TIFF',
-            mode or ('bands' if pixels.ndim == 3 else str(pixels.dtype)),
+            _tiff_mode(pixels, image),
             int(page.bitspersample),
-            _channels(pixels),
-            lossy=int(page.compression) in (6, 7),
-            pages=max(pages, 1),
+            channels_of(pixels),
+            lossy=int(page.compression) in _TIFF_JPEG_COMPRESSIONS,
+            pages=max(full_pages, 1),
             orientation=int(tags.get(ORIENTATION_TAG, 1)),
             geo=any(code in tags for code in _GEO_TAGS),
             nodata=str(tags.get(_NODATA_TAG, '')).strip(),
             pillow_opens=image is not None,
         )
-        layout = (tiff.byteorder, tiff.is_bigtiff, page.is_tiled, *map(tags.get, _LAYOUT_TAGS))
-        return StoredMask(pixels, storage, _palette_of(image) if image else (), layout if len(tiff.pages) == 1 else ())
+        layout: tuple[Any, ...] = ()
+        if len(all_pages) == 1:
+            layout = (tiff.byteorder, tiff.is_bigtiff, page.is_tiled, *map(tags.get, _LAYOUT_TAGS))
+        return StoredMask(pixels, storage, _palette_of(image) if image else (), layout)
 
 
 def is_cut_off(page: Any) -> bool:
-    return max(map(sum, zip(page.dataoffsets, page.databytecounts))) > page.parent.filehandle.size
-
-
-def _as_page(entry: Any) -> Any:
-    return entry.aspage()
+    """Whether the pixel data of this TIFF page runs past the end of its file."""
+    ends = (offset + size for offset, size in zip(page.dataoffsets, page.databytecounts))
+    return max(ends) > page.parent.filehandle.size
 
 
 @functools.lru_cache(maxsize=None)
@@ -308,14 +361,18 @@ def _pillow_swaps(dtype: str) -> bool:
 
 def _tiff_pixels_by_pillow(page: Any, image: Image.Image) -> np.ndarray:
     pixels = _pixels_of(image)
-    if page.parent.byteorder == '>' and page.compression != 1 and _pillow_swaps(page.dtype.name):
+    if page.parent.byteorder == '>' and page.compression != _TIFF_UNCOMPRESSED and _pillow_swaps(page.dtype.name):
         return pixels.astype(page.dtype).byteswap()
-    return pixels // (255 // (2**page.bitspersample - 1)) if image.mode == 'L' and page.bitspersample < 8 else pixels
+    if image.mode == 'L' and page.bitspersample < 8:
+        return _unscaled(pixels, page.bitspersample)
+    return pixels
 
 
 def _tiff_pixels(page: Any, image: Image.Image | None, decoder: str) -> np.ndarray:
     # Pillow undoes "white is zero" and unpacks odd depths as mmseg's loaders do, so it reads those files.
-    needs_pillow = decoder != 'tifffile' if int(page.photometric) == 0 else page.bitspersample < 8
+    needs_pillow = page.bitspersample < 8
+    if int(page.photometric) == _TIFF_WHITE_IS_ZERO:
+        needs_pillow = decoder != 'tifffile'
     if image is not None and needs_pillow:
         return _tiff_pixels_by_pillow(page, image)
     try:
@@ -329,4 +386,4 @@ def _tiff_pixels(page: Any, image: Image.Image | None, decoder: str) -> np.ndarr
         raise
     if page.axes.startswith('S'):
         pixels = np.moveaxis(pixels, 0, -1)
-    return pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+    return without_bools(pixels)

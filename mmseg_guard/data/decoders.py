@@ -16,7 +16,7 @@ from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.pipeline import Role
-from mmseg_guard.data.decode import ProblemKind, Unreadable, open_image_file
+from mmseg_guard.data.decode import ProblemKind, Unreadable, channels_of, open_image_file
 from mmseg_guard.errors import Unknown, describe_error
 
 _LIBRARIES = {'cv2': ('cv2',), 'pillow': ('PIL',), 'tifffile': ('tifffile', 'imagecodecs')}
@@ -31,6 +31,8 @@ _CV2_FLAGS = {
 
 
 class Decoder(NamedTuple):
+    """The settings of a loader that decide what it makes of a file."""
+
     # A loader's imdecode_backend and color_type.
     backend: str = 'cv2'
     flag: str | int = 'color'
@@ -40,6 +42,7 @@ class Decoder(NamedTuple):
 
     @property
     def follows_exif(self) -> bool:
+        """Whether it turns a photo upright by its orientation tag."""
         return self.backend in ('cv2', 'pillow') and self.flag in ('color', 'grayscale')
 
     def decode(self, source: str | bytes) -> np.ndarray:
@@ -91,7 +94,9 @@ class Decoder(NamedTuple):
         if self.follows_exif:
             image = ImageOps.exif_transpose(image) or image
         if self.flag != 'unchanged':
-            image = _as_rgb(image) if str(self.flag).startswith('color') else _as_rgb(image).convert('L')
+            image = _as_rgb(image)
+        if str(self.flag).startswith('grayscale'):
+            image = image.convert('L')
         # Old numpy swallows a decoding error raised inside the array conversion.
         image.load()
         return swap_red_and_blue(np.asarray(image))
@@ -105,8 +110,11 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
-    channels = pixels.shape[2] if pixels.ndim == 3 else 1
-    return pixels[..., [2, 1, 0, *range(3, channels)]] if channels >= 3 else pixels
+    """RGB to BGR, or back. Grey and any further channels stay as they are."""
+    channels = channels_of(pixels)
+    if channels < 3:
+        return pixels
+    return pixels[..., [2, 1, 0, *range(3, channels)]]
 
 
 def _in_this_process(backend: str, flag: str | int) -> Decoder:
@@ -116,30 +124,39 @@ def _in_this_process(backend: str, flag: str | int) -> Decoder:
 
 
 def mask_decoder(dataset: DatasetSpec) -> Decoder | None:
-    """None where the user's own code loads the masks."""
+    """None where custom code loads the masks."""
     if not dataset.steps:
         return Decoder(dataset.path.decoder, 'unchanged')
     custom_loader = dataset.custom_code and not dataset.bypasses_pipeline and dataset.step(Role.LOAD_LABELS) is None
-    return None if custom_loader else _in_this_process(dataset.path.decoder, 'unchanged')
+    if custom_loader:
+        return None
+    return _in_this_process(dataset.path.decoder, 'unchanged')
 
 
 def image_decoder(dataset: DatasetSpec) -> Decoder | None:
-    """None where the user's own code loads the images. A bare folder gets mmseg's default."""
+    """None where custom code loads the images. A bare folder gets mmseg's default."""
+    if not dataset.steps:
+        return Decoder()
     loader = dataset.step(Role.LOAD_IMAGE)
     if loader is None:
-        return None if dataset.steps else Decoder()
+        return None
     arguments = loader.arguments
     return _in_this_process(arguments.get('imdecode_backend') or 'cv2', arguments.get('color_type', 'color'))
+
+
+def _installed_at(library: str) -> str:
+    """When the library's main file was last written. Empty if it is not installed."""
+    try:
+        origin = getattr(importlib.util.find_spec(library), 'origin', None)
+        return str(os.stat(origin).st_ctime_ns) if origin else ''
+    except (OSError, ValueError):
+        return ''
 
 
 @functools.lru_cache(maxsize=None)
 def decoder_stamp(decoder: Decoder | None) -> str:
     """For a cache key: it changes with the decoder's settings, and when its library is replaced."""
-    parts = list(map(str, decoder or ()))
-    for library in _LIBRARIES.get(decoder.backend, ()) if decoder else ():
-        try:
-            origin = getattr(importlib.util.find_spec(library), 'origin', None)
-            parts.append(str(os.stat(origin).st_ctime_ns) if origin else '')
-        except (OSError, ValueError):
-            parts.append('')
-    return ','.join(parts)
+    if decoder is None:
+        return ''
+    libraries = _LIBRARIES.get(decoder.backend, ())
+    return ','.join([*map(str, decoder), *map(_installed_at, libraries)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
+from typing import Iterable, NamedTuple
 
 from mmseg_guard.core.dataset import Pair
 from mmseg_guard.data.pairing import has_image_extension, walk_files
@@ -17,6 +17,8 @@ _LITTER = ('thumbs.db', 'desktop.ini')
 
 
 class Listing(NamedTuple):
+    """The pairs that a folder holds, and what was passed over."""
+
     pairs: list[Pair]
     # Files that were passed over: photos that sit beside their masks, and files with no image extension.
     photos_beside: int
@@ -48,7 +50,10 @@ def _photos_among(names: list[str]) -> dict[str, str]:
 
 def _shared_tail(stems: list[str]) -> str:
     """What all stems end with, from a separator on: ``_leftImg8bit``."""
-    tail = os.path.commonprefix([stem[::-1] for stem in stems])[::-1] if len(stems) > 1 else ''
+    if len(stems) < 2:
+        return ''
+    backwards = [stem[::-1] for stem in stems]
+    tail = os.path.commonprefix(backwards)[::-1]
     match = re.search(r'[_.-][A-Za-z][^/\\]*$', tail)
     return match.group() if match else ''
 
@@ -57,41 +62,56 @@ def _match(masks: list[str], images: list[str], suffix: str) -> tuple[dict[str, 
     """By mask its image, under the naming that pairs the most, and the name without its ending of each image."""
     mask_stems, image_stems = [_stem(name) for name in masks], [_stem(name) for name in images]
     mask_tail, image_tail = _shared_tail(mask_stems), _shared_tail(image_stems)
-    mask_namings = [
-        mask_stems,
-        [_MASK_TAIL.sub('', stem) for stem in mask_stems],
-        [name[: -len(suffix)] for name in masks] if suffix else [],
-        [stem[: -len(mask_tail)] for stem in mask_stems] if mask_tail else [],
-    ]
-    best: tuple[dict[str, str], list[str]] = ({}, image_stems)
-    for image_keys in (image_stems, [stem[: -len(image_tail)] for stem in image_stems] if image_tail else []):
+    mask_namings = [mask_stems, [_MASK_TAIL.sub('', stem) for stem in mask_stems]]
+    if suffix:
+        mask_namings.append(_without(suffix, masks))
+    if mask_tail:
+        mask_namings.append(_without(mask_tail, mask_stems))
+    image_namings = [image_stems]
+    if image_tail:
+        image_namings.append(_without(image_tail, image_stems))
+    best: dict[str, str] = {}
+    best_keys = image_stems
+    for image_keys in image_namings:
         image_of = dict(zip(image_keys, images))
         for mask_keys in mask_namings:
             matched = {mask: image_of[key] for mask, key in zip(masks, mask_keys) if key in image_of}
-            best = (matched, image_keys) if len(matched) > len(best[0]) else best
-    return best
+            if len(matched) > len(best):
+                best, best_keys = matched, image_keys
+    return best, best_keys
+
+
+def _without(tail: str, names: list[str]) -> list[str]:
+    return [name[: -len(tail)] for name in names]
 
 
 def _photo_folder(name: str) -> str:
     """The folder of photos that ``name`` is in, told by what it is called. Empty if there is none."""
     parts = name.split(os.sep)[:-1]
-    depth = next((depth for depth, part in enumerate(parts, start=1) if part.lower() in _PHOTO_FOLDERS), 0)
-    return os.sep.join(parts[:depth])
+    for depth, part in enumerate(parts, start=1):
+        if part.lower() in _PHOTO_FOLDERS:
+            return os.sep.join(parts[:depth])
+    return ''
 
 
 def _photo_folders(names: list[str]) -> list[str]:
     """A folder counts only where other files, the masks, are next to it."""
-    found = set(map(_photo_folder, names))
-    others = {os.path.dirname(name) + os.sep for name in names if not _photo_folder(name)} if len(found) > 1 else set()
-    parents = {other[:end] for other in others for end in range(len(other)) if not end or other[end] == os.sep}
-    return sorted(folder for folder in found if folder and os.path.dirname(folder) in parents)
+    found = set(map(_photo_folder, names)) - {''}
+    if not found:
+        return []
+    above_others: set[str] = set()
+    for folder in {os.path.dirname(name) for name in names if not _photo_folder(name)}:
+        parts = folder.split(os.sep)
+        above_others.update(os.sep.join(parts[:depth]) for depth in range(len(parts) + 1))
+    return sorted(folder for folder in found if os.path.dirname(folder) in above_others)
 
 
 def _split_off_photos(names: list[str]) -> tuple[list[str], list[str]]:
     """The masks, and the photos that sit beside them."""
     photos = _photos_among(names)
     beside = set(photos.values())
-    if photos and 2 * len(photos) >= len(names) - len(beside):
+    most_masks_have_one = len(photos) >= (len(names) - len(beside)) / 2
+    if photos and most_masks_have_one:
         # A photo whose mask is missing is still a photo.
         mask_extensions = tuple({os.path.splitext(name)[1] for name in photos})
         beside.update(name for name in names if name.lower().endswith(_JPEG) and not name.endswith(mask_extensions))
@@ -99,45 +119,62 @@ def _split_off_photos(names: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _pairs(mask_folder: str, masks: list[str], image_folder: str, images: list[str], suffix: str) -> list[Pair]:
-    image_of, keys = _match(masks, images, suffix) if images else ({}, [])
-    pairs = [
-        Pair(os.path.join(mask_folder, name), os.path.join(image_folder, image_of[name]) if name in image_of else None)
-        for name in masks
-    ]
+    """Each mask, with its image if it has one. Then each other image, with the path that its mask would have."""
+    if not masks or not images:
+        return [Pair(os.path.join(mask_folder, name)) for name in masks]
+    image_of, keys = _match(masks, images, suffix)
+    pairs = []
+    for name in masks:
+        image_path = os.path.join(image_folder, image_of[name]) if name in image_of else None
+        pairs.append(Pair(os.path.join(mask_folder, name), image_path))
     key_of = dict(zip(images, keys))
-    tail = next((mask[len(key_of[image]) :] for mask, image in image_of.items()), suffix or '.png')
+    mask_ending = suffix or '.png'
+    if image_of:
+        mask, image = next(iter(image_of.items()))
+        mask_ending = mask[len(key_of[image]) :]
     paired = {key_of[image] for image in image_of.values()}
-    lonely = [name for name in images if key_of[name] not in paired] if masks else []
-    return pairs + [
-        Pair(os.path.join(mask_folder, key_of[name] + tail), os.path.join(image_folder, name)) for name in lonely
-    ]
+    for name in images:
+        if key_of[name] not in paired:
+            pairs.append(Pair(os.path.join(mask_folder, key_of[name] + mask_ending), os.path.join(image_folder, name)))
+    return pairs
+
+
+def _sort_files(names: Iterable[str], suffix: str) -> tuple[list[str], list[str]]:
+    """The files that may be masks, and the others that the user may have taken for masks."""
+    if suffix:
+        return [name for name in names if name.endswith(suffix)], []
+    pictures, others = [], []
+    for name in names:
+        if has_image_extension(name):
+            pictures.append(name)
+        elif os.path.basename(name).lower() not in _LITTER:
+            others.append(name)
+    return pictures, others
+
+
+def _real_root(folder: str) -> str:
+    return os.path.join(os.path.realpath(folder), '')
 
 
 def list_folder(mask_folder: str, image_folder: str | None = None, suffix: str = '') -> Listing:
     """An image that has no mask is paired with the path that its mask would have."""
-    names, other_files = [], []
     unlisted: list[str] = []
-    for name in walk_files(mask_folder, unlisted):
-        if name.endswith(suffix) if suffix else has_image_extension(name):
-            names.append(name)
-        elif os.path.basename(name).lower() not in _LITTER and not suffix:
-            other_files.append(name)
-    mask_root, image_root = (os.path.join(os.path.realpath(path), '') for path in (mask_folder, image_folder or '.'))
+    names, other_files = _sort_files(walk_files(mask_folder, unlisted), suffix)
+    mask_root, image_root = _real_root(mask_folder), _real_root(image_folder or os.curdir)
+    images_are_inside = image_folder is not None and image_root != mask_root and image_root.startswith(mask_root)
     photo_folders: list[str] = []
-    if image_folder is not None and image_root != mask_root and image_root.startswith(mask_root):
+    if images_are_inside:
         names = [name for name in names if not (mask_root + name).startswith(image_root)]
     elif not suffix:
         photo_folders = _photo_folders(names)
+    if photo_folders:
         skipped = set(photo_folders)
-        names = [name for name in names if _photo_folder(name) not in skipped] if skipped else names
+        names = [name for name in names if _photo_folder(name) not in skipped]
     masks, beside = _split_off_photos(names)
     if image_folder is None:
         pairs = _pairs(mask_folder, masks, mask_folder, beside, suffix)
         return Listing(pairs, len(beside), other_files, photo_folders, unlisted)
     mask_paths = {mask_root + name for name in masks}
-    images = [
-        name
-        for name in walk_files(image_folder, unlisted)
-        if has_image_extension(name) and image_root + name not in mask_paths
-    ]
+    pictures = filter(has_image_extension, walk_files(image_folder, unlisted))
+    images = [name for name in pictures if image_root + name not in mask_paths]
     return Listing(_pairs(mask_folder, masks, image_folder, images, suffix), 0, other_files, photo_folders, unlisted)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from mmseg_guard.data.decode import (
     ORIENTATION_TAG,
+    PNG_DEPTH_AT,
     ProblemKind,
     Unreadable,
     format_name,
@@ -26,14 +27,22 @@ from mmseg_guard.errors import Unknown
 
 # EXIF data has at most 64 KB, and a few text chunks may follow it.
 _PNG_TAIL_BYTES = 72 * 1024
+# Taken from the middle and from the end of a file. Its start is a header, which many files share.
 _FINGERPRINT_BYTES = 1024
+# Some programs add a few bytes after a PNG's end mark.
+_PNG_END_WITHIN = 64
+# The EXIF orientations that turn or mirror an image.
+_MOVING_ORIENTATIONS = range(2, 9)
 _PNG_END, _JPEG_END = b'IEND\xaeB`\x82', b'\xff\xd9'
 _TIFF_PALETTE = 3
+# By Pillow's mode, where it is not 8.
 _BITS = {'1': 1, 'I;16': 16, 'I;16B': 16, 'I': 32, 'F': 32}
 _CUT_OFF = 'the file ends before its last pixels'
 
 
 class ImageFacts(NamedTuple):
+    """What is known of an image without decoding it."""
+
     format: str
     # As stored.
     width: int
@@ -52,6 +61,7 @@ class ImageFacts(NamedTuple):
 
     @property
     def loaded_size(self) -> tuple[int, int]:
+        """The (width, height) that the run's decoder gives."""
         return (self.height, self.width) if self.swapped else (self.width, self.height)
 
 
@@ -61,14 +71,14 @@ def swaps_sides(orientation: int) -> bool:
 
 
 def measure_image(source: str | bytes, decoder: Decoder) -> ImageFacts:
-    """Raises ``Unreadable``."""
+    """Read the header of a path or of a file's bytes. Raises ``Unreadable``."""
     try:
         facts, ends_well = _read_header(source, lenient=decoder.backend != 'pillow' or decoder.lenient)
     except Unreadable as problem:
         return _without_header(source, decoder, problem)
     if not ends_well:
         facts = facts._replace(damage=_damage(source, decoder))
-    if 1 < facts.orientation <= 8:
+    if facts.orientation in _MOVING_ORIENTATIONS:
         turned, swapped = _effect_of_tag(decoder, facts.format, facts.orientation)
         facts = facts._replace(turned=turned, swapped=swapped)
     return facts
@@ -106,7 +116,8 @@ def _read_header(source: str | bytes, lenient: bool) -> tuple[ImageFacts, bool]:
     """The facts, and whether the file ends as a whole one does. Unless ``lenient``, bad metadata is refused."""
     with open_image_file(source, lenient) as (stream, head):
         size = stream.seek(0, io.SEEK_END)
-        tail = _read_at(stream, size - (_PNG_TAIL_BYTES if head.startswith(b'\x89PNG') else _FINGERPRINT_BYTES), size)
+        tail_bytes = _PNG_TAIL_BYTES if head.startswith(b'\x89PNG') else _FINGERPRINT_BYTES
+        tail = _read_at(stream, size - tail_bytes, size)
         middle = _read_at(stream, size // 2, size // 2 + _FINGERPRINT_BYTES)
         fingerprint = size << 32 | zlib.crc32(middle + tail[-_FINGERPRINT_BYTES:])
         stream.seek(0)
@@ -117,10 +128,14 @@ def _read_header(source: str | bytes, lenient: bool) -> tuple[ImageFacts, bool]:
 
 def _read_other_header(image: Image.Image, head: bytes, tail: bytes, fingerprint: int) -> tuple[ImageFacts, bool]:
     name, exif, ends_well = format_name(image), image.info.get('exif'), True
-    bands, bits = 3 if image.mode == 'P' else len(image.getbands()), _BITS.get(image.mode, 8)
+    bands, bits = len(image.getbands()), _BITS.get(image.mode, 8)
+    if image.mode == 'P':
+        bands = 3
+    elif name == 'PNG':
+        bits = head[PNG_DEPTH_AT]
     if name == 'PNG':
-        exif, ends_well = exif or _late_exif(tail), _PNG_END in tail[-64:]
-        bits = bits if image.mode == 'P' else head[24]
+        exif = exif or _late_exif(tail)
+        ends_well = _PNG_END in tail[-_PNG_END_WITHIN:]
     elif name == 'JPEG':
         ends_well = tail.rstrip(b'\0\r\n').endswith(_JPEG_END)
     facts = ImageFacts(name, *image.size, _orientation(exif), bands=bands, bits=bits, fingerprint=fingerprint)
@@ -134,16 +149,18 @@ def _read_tiff_header(stream: BinaryIO, fingerprint: int) -> tuple[ImageFacts, b
         page = tiff.pages[0].aspage()
         tags = {tag.code: tag for tag in page.tags.values()}
         orientation = int(tags[ORIENTATION_TAG].value) if ORIENTATION_TAG in tags else 1
-        bands, bits = (
-            (3, 8) if page.photometric == _TIFF_PALETTE else (page.samplesperpixel, np.max(page.bitspersample))
-        )
+        bands, bits = page.samplesperpixel, np.max(page.bitspersample)
+        if page.photometric == _TIFF_PALETTE:
+            bands, bits = 3, 8
         size = int(page.imagewidth), int(page.imagelength)
         facts = ImageFacts('TIFF', *size, orientation, bands=int(bands), bits=int(bits), fingerprint=fingerprint)
         return facts, not is_cut_off(page)
 
 
 def _read_at(stream: BinaryIO, start: int, end: int) -> bytes:
-    return stream.read(end - stream.seek(max(0, start)))
+    start = max(0, start)
+    stream.seek(start)
+    return stream.read(end - start)
 
 
 def _late_exif(tail: bytes) -> bytes | None:

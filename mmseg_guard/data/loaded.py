@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Iterator, Sequence
 
 import numpy as np
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.core.stored import Loaded, Storage, StoredMask
-from mmseg_guard.data.decode import ProblemKind, Unreadable
+from mmseg_guard.data.decode import ProblemKind, Unreadable, without_bools
 from mmseg_guard.data.decoders import Decoder, swap_red_and_blue
 
 # A second copy of a larger mask is not worth its memory, and the prediction stands.
 _MOST_PIXELS = 2**28
+# Bounds on what is remembered: the values of one kind of file, and the kinds.
 _MOST_VALUES = 256
+_MOST_KINDS = 64
+# By decoder and kind of file: the values that it was seen to load unchanged.
+_loaded_as_stored: dict[tuple[Decoder, Storage, tuple[object, ...]], set[Value]] = {}
 
 
 def needs_asking(mask: StoredMask, decoder: Decoder) -> bool:
@@ -28,10 +31,11 @@ def needs_asking(mask: StoredMask, decoder: Decoder) -> bool:
 def load_mask(source: str | bytes, decoder: Decoder) -> np.ndarray:
     """The decoder's pixels, with colours in RGB order. Raises as ``Decoder.decode`` does."""
     pixels = decoder.decode(source)
-    pixels = pixels if decoder.backend == 'tifffile' else swap_red_and_blue(pixels)
+    if decoder.backend != 'tifffile':
+        pixels = swap_red_and_blue(pixels)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
-    return pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+    return without_bools(pixels)
 
 
 def ask_decoder(source: str | bytes, decoder: Decoder, mask: StoredMask, values: Sequence[Value]) -> Loaded:
@@ -41,19 +45,17 @@ def ask_decoder(source: str | bytes, decoder: Decoder, mask: StoredMask, values:
     """
     as_stored = Loaded(decoder.backend, mask.pixels.shape, tuple(values))
     is_plain = mask.layout and mask.storage.orientation == 1 and len(values) <= _MOST_VALUES
-    agreed = _loaded_as_stored(decoder, mask.storage, mask.layout) if is_plain and not mask.palette else set()
+    if not is_plain or mask.palette:
+        return _compare(source, decoder, mask, values)
+    if len(_loaded_as_stored) > _MOST_KINDS:
+        _loaded_as_stored.clear()
+    agreed = _loaded_as_stored.setdefault((decoder, mask.storage, mask.layout), set())
     if agreed.issuperset(values):
         return as_stored
     loaded = _compare(source, decoder, mask, values)
     if loaded == as_stored and len(agreed) <= _MOST_VALUES:
         agreed.update(values)
     return loaded
-
-
-@functools.lru_cache(maxsize=64)
-def _loaded_as_stored(decoder: Decoder, storage: Storage, layout: tuple[object, ...]) -> set[Value]:
-    """The values that this decoder was seen to load unchanged from such files."""
-    return set()
 
 
 def _compare(source: str | bytes, decoder: Decoder, mask: StoredMask, values: Sequence[Value]) -> Loaded:
@@ -83,6 +85,7 @@ def _turns(mask: StoredMask) -> Iterator[np.ndarray]:
 
 
 def _key(value: Value) -> Value | None:
+    """NaN equals nothing, so None stands for it."""
     return None if value != value else value
 
 
@@ -96,14 +99,17 @@ def _value_table(stored: np.ndarray, loaded: np.ndarray) -> dict[Value | None, V
     both = np.hstack([_as_bytes(stored), _as_bytes(loaded)])
     # Only the first pixel of each run needs sorting.
     starts = np.flatnonzero(np.r_[True, (both[1:] != both[:-1]).any(axis=1)])
-    distinct = starts[np.unique(both[starts], axis=0, return_index=True)[1]]
-    rows, columns = np.divmod(distinct, stored.shape[1])
+    _, distinct = np.unique(both[starts], axis=0, return_index=True)
+    rows, columns = np.divmod(starts[distinct], stored.shape[1])
     table: dict[Value | None, Value] = {}
     for old, new in zip(_values(stored[rows, columns]), _values(loaded[rows, columns])):
-        if _key(table.setdefault(_key(old), new)) != _key(new):
+        seen_before = table.setdefault(_key(old), new)
+        if _key(seen_before) != _key(new):
             return None
     return table
 
 
 def _values(pixels: np.ndarray) -> list[Value]:
-    return pixels.tolist() if pixels.ndim == 1 else [tuple(color) for color in np.nan_to_num(pixels).tolist()]
+    if pixels.ndim == 1:
+        return pixels.tolist()
+    return [tuple(color) for color in np.nan_to_num(pixels).tolist()]

@@ -29,6 +29,7 @@ def describe_place(marked: np.ndarray) -> str:
 
 
 def pixels_holding(pixels: np.ndarray, values: Sequence[Value]) -> np.ndarray:
+    """H x W, true where the mask has one of these stored values."""
     if pixels.ndim == 3:
         marked = np.zeros(pixels.shape[:2], bool)
         for color in values:
@@ -37,14 +38,18 @@ def pixels_holding(pixels: np.ndarray, values: Sequence[Value]) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return np.isin(np.arange(256), values)[pixels]
     marked = np.isin(pixels, values)
-    return marked | np.isnan(pixels) if any(value != value for value in values) else marked
+    if np.isnan(values).any():
+        marked |= np.isnan(pixels)
+    return marked
 
 
 def locate(example: Example) -> str:
-    """Empty if the file can no longer tell."""
+    """The file's name, and the place of its offending pixels. Empty if the file can no longer tell."""
     try:
         pixels = read_mask(example.mask).pixels if example.labels is None else example.labels
         marked = pixels_holding(pixels, example.offending)
     except (Unreadable, MemoryError, ValueError):
         return ''
-    return f'{os.path.basename(example.mask)}: {describe_place(marked)}' if marked.any() else ''
+    if not marked.any():
+        return ''
+    return f'{os.path.basename(example.mask)}: {describe_place(marked)}'

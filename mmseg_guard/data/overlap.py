@@ -19,10 +19,19 @@ _MOST_COPIES = 2
 # If this many files with equal fingerprints are equal in every byte, the others are taken to be.
 _CONFIRMED_ENOUGH = 16
 # In grey levels of a thumbnail: the most that a copy differs anywhere and on average, and the least detail that tells.
-_LARGEST_STEP, _MEAN_STEP, _LEAST_DETAIL = 3, 0.6, 4
+_LARGEST_STEP = 3
+_MEAN_STEP = 0.6
+_LEAST_DETAIL = 4
+
+
+class _Thumbnail(NamedTuple):
+    path: str
+    levels: np.ndarray
 
 
 class Copy(NamedTuple):
+    """An image of validation or test, and the one in training that it repeats."""
+
     image: str
     training_image: str
     # False for one that only looks the same.
@@ -30,6 +39,8 @@ class Copy(NamedTuple):
 
 
 class Overlap(NamedTuple):
+    """What one dataset of ``total`` images shares with training."""
+
     dataset: DatasetSpec
     total: int
     copies: tuple[Copy, ...]
@@ -42,14 +53,17 @@ class Overlaps(NamedTuple):
 
 
 def find_overlaps(all_stats: Sequence[DatasetStats], samples: Sequence[ImageSample]) -> Overlaps:
+    """Compare by path and by content over all files, and by looks over the decoded ``samples``."""
     training = [stats for stats in all_stats if stats.dataset.split == TRAIN]
-    looks = [entry for sample in samples if sample.dataset.split == TRAIN for entry in _thumbnails(sample)]
+    trained_looks = _thumbnails_of(sample for sample in samples if sample.dataset.split == TRAIN)
     found: list[Overlap] = []
     told: set[str] = set()
-    for stats in (stats for stats in all_stats if stats.dataset.split != TRAIN):
-        own_looks = [entry for sample in samples if sample.stats is stats for entry in _thumbnails(sample)]
+    for stats in all_stats:
+        if stats.dataset.split == TRAIN:
+            continue
+        looks = _thumbnails_of(sample for sample in samples if sample.stats is stats)
         copies: dict[str, Copy] = {}
-        for copy in (*_same_paths(stats, training), *_same_bytes(stats, training), *_same_looks(own_looks, looks)):
+        for copy in (*_same_paths(stats, training), *_same_bytes(stats, training), *_same_looks(looks, trained_looks)):
             copies.setdefault(copy.image, copy)
         # A test split that is the validation split has nothing to add.
         if set(copies) - told:
@@ -59,9 +73,9 @@ def find_overlaps(all_stats: Sequence[DatasetStats], samples: Sequence[ImageSamp
 
 
 def _same_paths(stats: DatasetStats, training: Sequence[DatasetStats]) -> Iterator[Copy]:
-    own = {pair.image for pair in stats.dataset.pairs or ()}
+    scored = {pair.image for pair in stats.dataset.pairs or ()}
     trained = (pair.image for other in training for pair in other.dataset.pairs or ())
-    return (Copy(image, image, True) for image in trained if image and image in own)
+    return (Copy(image, image, True) for image in trained if image and image in scored)
 
 
 def _same_bytes(stats: DatasetStats, training: Sequence[DatasetStats]) -> Iterator[Copy]:
@@ -71,46 +85,57 @@ def _same_bytes(stats: DatasetStats, training: Sequence[DatasetStats]) -> Iterat
         for path, fingerprint in other.fingerprints.items():
             if fingerprint in wanted:
                 originals[fingerprint].append(path)
-    in_a_row, all_equal = 0, True
+    confirmed, any_differed = 0, False
     for path, fingerprint in stats.fingerprints.items():
         candidates = originals.get(fingerprint, [])
-        if 0 < len(candidates) <= _MOST_COPIES:
-            trusted = all_equal and in_a_row >= _CONFIRMED_ENOUGH
-            original = next((other for other in candidates if trusted or _are_equal(path, other)), None)
-            in_a_row, all_equal = in_a_row + 1, all_equal and original is not None
-            if original:
-                yield Copy(path, original, True)
+        if not 0 < len(candidates) <= _MOST_COPIES:
+            continue
+        is_trusted = confirmed >= _CONFIRMED_ENOUGH and not any_differed
+        original = next((other for other in candidates if is_trusted or _are_equal(path, other)), None)
+        if original:
+            confirmed += 1
+            yield Copy(path, original, True)
+        else:
+            any_differed = True
 
 
 def _are_equal(one: str, other: str) -> bool:
     """Files in a storage backend cannot be compared here, and their fingerprints must do."""
-    return not (os.path.isfile(one) and os.path.isfile(other)) or filecmp.cmp(one, other, shallow=False)
+    are_local = os.path.isfile(one) and os.path.isfile(other)
+    return not are_local or filecmp.cmp(one, other, shallow=False)
 
 
-def _thumbnails(sample: ImageSample) -> Iterator[tuple[str, np.ndarray]]:
-    for entry, pixels in sample.measured:
-        levels = np.frombuffer(pixels.thumbnail, np.uint8)
-        if entry.pair.image and not pixels.is_the_mask and levels.std() >= _LEAST_DETAIL:
-            yield entry.pair.image, levels
+def _with_detail(measured: Iterable[tuple[str, Pixels]]) -> list[_Thumbnail]:
+    """The thumbnails that show enough to be compared."""
+    thumbnails = [_Thumbnail(path, np.frombuffer(pixels.thumbnail, np.uint8)) for path, pixels in measured]
+    return [thumbnail for thumbnail in thumbnails if thumbnail.levels.std() >= _LEAST_DETAIL]
+
+
+def _thumbnails_of(samples: Iterable[ImageSample]) -> list[_Thumbnail]:
+    measured = []
+    for sample in samples:
+        for entry, pixels in sample.measured:
+            if entry.pair.image and not pixels.is_the_mask:
+                measured.append((entry.pair.image, pixels))
+    return _with_detail(measured)
 
 
 def alike_images(measured: Iterable[tuple[str, object]]) -> list[tuple[str, str]]:
     """Pairs of images that look the same, for a new split to keep together. Each path comes with its ``Pixels``."""
-    looks = [(path, np.frombuffer(item.thumbnail, np.uint8)) for path, item in measured if isinstance(item, Pixels)]
-    looks = [entry for entry in looks if entry[1].std() >= _LEAST_DETAIL]
+    looks = _with_detail((path, item) for path, item in measured if isinstance(item, Pixels))
     return [(one, other) for one, other, _ in _same_looks(looks, looks) if one != other]
 
 
-def _same_looks(own: Sequence[tuple[str, np.ndarray]], trained: Sequence[tuple[str, np.ndarray]]) -> Iterator[Copy]:
-    if not own or not trained:
+def _same_looks(scored: Sequence[_Thumbnail], trained: Sequence[_Thumbnail]) -> Iterator[Copy]:
+    if not scored or not trained:
         return
     # Sorted by brightness, each image is compared with a few others only.
-    ordered = sorted(trained, key=lambda entry: int(entry[1].sum()))
-    table = np.array([levels for _, levels in ordered])
+    ordered = sorted(trained, key=lambda thumbnail: int(thumbnail.levels.sum()))
+    table = np.array([thumbnail.levels for thumbnail in ordered])
     brightness = table.mean(axis=1)
-    for path, levels in own:
+    for path, levels in scored:
         first, last = np.searchsorted(brightness, [levels.mean() - _MEAN_STEP, levels.mean() + _MEAN_STEP])
         steps = np.abs(table[first:last].astype(np.int16) - levels)
         alike = np.flatnonzero((steps.max(axis=1) <= _LARGEST_STEP) & (steps.mean(axis=1) <= _MEAN_STEP))
         if 0 < len(alike) <= _MOST_COPIES:
-            yield Copy(path, ordered[first + alike[0]][0], False)
+            yield Copy(path, ordered[first + alike[0]].path, False)

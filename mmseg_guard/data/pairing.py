@@ -18,8 +18,10 @@ from mmseg_guard.data.polygon_files import Polygons, polygons_near
 IMAGE_EXTENSIONS = frozenset(
     '.png .bmp .gif .jpg .jpeg .jpe .jfif .webp .tif .tiff .pgm .ppm .pbm .tga .jp2'.split()  # noqa: SIM905
 )
+# Bounds on the search for a hint, which must stay quick in a folder of a million files.
 _PAIRS_TRIED = 200
 _NEIGHBOURS_LISTED = 5000
+# By the start of the encoding's name.
 _ENCODING_FAULTS = {
     'utf-8-': 'starts with a byte order mark (BOM)',
     'utf-16': 'is saved as UTF-16',
@@ -29,6 +31,8 @@ _ENCODING_FAULTS = {
 
 @dataclass(frozen=True)
 class Hints:
+    """What the disk shows of why files are not found. Whatever does not apply is empty."""
+
     # A folder that does not exist, by layout field, and an existing one with a similar name.
     absent_field: str = ''
     absent_folder: str = ''
@@ -63,6 +67,7 @@ def walk_files(folder: str, unlisted: list[str] | None = None) -> Iterator[str]:
 
     Folders that cannot be listed are added to ``unlisted``.
     """
+    # Each folder that is still to be listed, with the real paths of those above it.
     pending: list[tuple[str, tuple[str, ...]]] = [('', ())]
     while pending:
         prefix, above = pending.pop()
@@ -71,14 +76,21 @@ def walk_files(folder: str, unlisted: list[str] | None = None) -> Iterator[str]:
             continue
         try:
             with os.scandir(os.path.join(folder, prefix)) as found:
-                entries = sorted((entry.name, _is_folder(entry)) for entry in found if not entry.name.startswith('.'))
+                entries = [entry for entry in found if not entry.name.startswith('.')]
         except OSError:
             # Every ext4 volume has this folder, which only root may list.
             if unlisted is not None and prefix != f'lost+found{os.sep}':
                 unlisted.append(os.path.join(folder, prefix))
             continue
-        yield from (prefix + name for name, is_folder in entries if not is_folder)
-        pending += [(prefix + name + os.sep, (*above, real)) for name, is_folder in reversed(entries) if is_folder]
+        files, folders = [], []
+        for entry in entries:
+            if _is_folder(entry):
+                folders.append(entry.name)
+            else:
+                files.append(prefix + entry.name)
+        yield from sorted(files)
+        for name in sorted(folders, reverse=True):
+            pending.append((prefix + name + os.sep, (*above, real)))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -92,14 +104,20 @@ def has_image_extension(path: str) -> bool:
     return os.path.splitext(path)[1].lower() in IMAGE_EXTENSIONS
 
 
+def _relative_to(path: str) -> str:
+    """The folder that a relative path starts from. Empty for an absolute one."""
+    return '' if os.path.isabs(path) else os.getcwd()
+
+
 def _absent(layout: Layout, field: str) -> Hints | None:
     folder = getattr(layout, field)
     if not folder or os.path.isdir(folder):
         return None
-    return Hints(field, folder, _similar_folder(folder), '' if os.path.isabs(folder) else os.getcwd())
+    return Hints(field, folder, _similar_folder(folder), _relative_to(folder))
 
 
 def _similar_folder(folder: str) -> str:
+    """The path with each name that does not exist replaced by its nearest. Empty if that gives no folder."""
     found = os.sep if os.path.isabs(folder) else ''
     for part in filter(None, os.path.normpath(folder).split(os.sep)):
         if not os.path.isdir(os.path.join(found, part)):
@@ -107,7 +125,10 @@ def _similar_folder(folder: str) -> str:
                 names = {name.lower(): name for name in os.listdir(found or '.')[:_NEIGHBOURS_LISTED]}
             except OSError:
                 return ''
-            part = names.get(next(iter(difflib.get_close_matches(part.lower(), names, n=1)), ''), part)
+            nearest = difflib.get_close_matches(part.lower(), names, n=1)
+            if not nearest:
+                return ''
+            part = names[nearest[0]]
         found = os.path.join(found, part)
     return found if os.path.isdir(found) else ''
 
@@ -123,7 +144,8 @@ def _read_split(layout: Layout) -> Hints | None:
         text = text_of(content)
     except UnicodeDecodeError as error:
         return Hints(split_bad_line=error.object.count(b'\n', 0, error.start) + 1)
-    faults = [_ENCODING_FAULTS[encoding_of(content)[:6]]] if encoding_of(content) != 'utf-8' else []
+    encoding = encoding_of(content)
+    faults = [fault for start, fault in _ENCODING_FAULTS.items() if encoding.startswith(start)]
     lines = [line.strip() for line in text.splitlines()]
     names = [line for line in lines if line]
     if not names:
@@ -139,8 +161,10 @@ def _read_split(layout: Layout) -> Hints | None:
         names = [name[: -len(suffix)] for name in names]
     if not faults:
         return None
-    unknown = next((name for name in names if not os.path.isfile(os.path.join(layout.image_folder, name + suffix))), '')
-    return Hints(split_faults=tuple(faults), split_names=() if unknown else tuple(names), split_unknown_name=unknown)
+    for name in names:
+        if not os.path.isfile(os.path.join(layout.image_folder, name + suffix)):
+            return Hints(split_faults=tuple(faults), split_unknown_name=name)
+    return Hints(split_faults=tuple(faults), split_names=tuple(names))
 
 
 def _suffix_replaced_twice(layout: Layout, pairs: Sequence[Pair], masks: Sequence[str]) -> Hints | None:
@@ -155,18 +179,32 @@ def _suffix_replaced_twice(layout: Layout, pairs: Sequence[Pair], masks: Sequenc
         if pair.mask in missing and suffix in name
     ]
     found = list(filter(os.path.isfile, meant))
-    return Hints(meant_mask=found[0], split_names=tuple(names) if len(found) == len(masks) else ()) if found else None
+    if not found:
+        return None
+    explains_all = len(found) == len(masks)
+    return Hints(meant_mask=found[0], split_names=tuple(names) if explains_all else ())
 
 
 def _folded_names(folder: str) -> list[tuple[str, str]]:
+    """Each name in the folder after its lower-case form, sorted."""
     try:
         return sorted((name.lower(), name) for name in os.listdir(folder or '.'))
     except OSError:
         return []
 
 
+def _starting_with(stem: str, folded_names: list[tuple[str, str]]) -> list[str]:
+    """The names that start with ``stem``, in any letter case."""
+    first = bisect.bisect(folded_names, (stem.lower(), ''))
+    last = bisect.bisect(folded_names, (stem.lower() + chr(sys.maxunicode), ''))
+    return [name for _, name in folded_names[first:last]]
+
+
 def _other_suffix(paths: Sequence[str], suffix: str, others: set[str]) -> tuple[str, bool, str]:
-    """A suffix under which ``paths`` exist, whether all do, and a file that differs only in case."""
+    """A suffix under which ``paths`` exist, whether all do, and a file that differs only in case.
+
+    ``others`` are the files that the dataset uses for something else.
+    """
     votes: collections.Counter[str] = collections.Counter()
     listings: dict[str, list[tuple[str, str]]] = {}
     other_case = ''
@@ -175,11 +213,13 @@ def _other_suffix(paths: Sequence[str], suffix: str, others: set[str]) -> tuple[
         if folder not in listings:
             listings[folder] = _folded_names(folder)
         stem = name[: len(name) - len(suffix)]
-        first, last = (bisect.bisect(listings[folder], (stem.lower() + end, '')) for end in ('', chr(sys.maxunicode)))
-        # A link to nowhere is missing, and still listed under its own name.
-        for found in (found for _, found in listings[folder][first:last] if found != name):
+        for found in _starting_with(stem, listings[folder]):
+            # A link to nowhere is missing, and still listed under its own name.
+            if found == name:
+                continue
             tail = found[len(stem) :]
-            if found.startswith(stem) and has_image_extension(found) and tail and not tail[0].isalnum():
+            is_stem_and_suffix = found.startswith(stem) and tail and not tail[0].isalnum()
+            if is_stem_and_suffix and has_image_extension(found):
                 if os.path.join(folder, found) not in others:
                     votes[tail] += 1
             elif not other_case and found.lower() == name.lower():
@@ -201,12 +241,15 @@ def explain_missing(layout: Layout, pairs: Sequence[Pair], masks: Sequence[str],
 
 
 def _explain_missing(layout: Layout, pairs: Sequence[Pair], masks: Sequence[str], images: Sequence[str]) -> Hints:
-    settled = (
-        (_absent(layout, 'mask_folder') if masks else None)
-        or (_absent(layout, 'image_folder') if images else None)
-        or (_read_split(layout) if layout.split_file else None)
-        or (_suffix_replaced_twice(layout, pairs, masks) if masks else None)
-    )
+    settled = None
+    if masks:
+        settled = _absent(layout, 'mask_folder')
+    if images and not settled:
+        settled = _absent(layout, 'image_folder')
+    if layout.split_file and not settled:
+        settled = _read_split(layout)
+    if masks and not settled:
+        settled = _suffix_replaced_twice(layout, pairs, masks)
     if settled:
         return settled
     if masks:
@@ -217,8 +260,9 @@ def _explain_missing(layout: Layout, pairs: Sequence[Pair], masks: Sequence[str]
 
 
 def explain_empty(layout: Layout) -> Hints:
+    """For a dataset that lists no sample."""
     if layout.split_file and not os.path.isfile(layout.split_file):
-        return Hints('split_file', layout.split_file, '', '' if os.path.isabs(layout.split_file) else os.getcwd())
+        return Hints('split_file', layout.split_file, '', _relative_to(layout.split_file))
     settled = _read_split(layout) if layout.split_file else _absent(layout, 'image_folder')
     if settled or not layout.image_folder:
         return settled or Hints()

@@ -27,13 +27,16 @@ _BOOT = (
     'import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);'
     'from mmseg_guard.data.workers import serve; serve()'
 )
+# A container's quota and its period: in one file under cgroup v2, and in two under v1.
+_QUOTA_FILES = (['cpu.max'], ['cpu/cpu.cfs_quota_us', 'cpu/cpu.cfs_period_us'])
+_DIED = Problem(ProblemKind.UNSUPPORTED, 'the process that decoded it died twice: out of memory, or a decoder crash')
 _ONE_THREAD = {'OMP_NUM_THREADS': '1', 'MKL_NUM_THREADS': '1', 'OPENBLAS_NUM_THREADS': '1'}
 
 
 def usable_cores() -> int:
     """The cores that this process may use, within its affinity and its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
-    for files in (['cpu.max'], ['cpu/cpu.cfs_quota_us', 'cpu/cpu.cfs_period_us']):
+    for files in _QUOTA_FILES:
         with contextlib.suppress(OSError, ValueError):
             words = []
             for name in files:
@@ -50,6 +53,7 @@ def measure_all(jobs: Sequence[Job]) -> list[Facts]:
 
 
 def serve() -> None:
+    """The main loop of a worker. What a decoder prints goes to stderr, and not into the replies."""
     replies = os.fdopen(os.dup(1), 'wb')
     os.dup2(2, 1)
     with contextlib.suppress(EOFError, BrokenPipeError):
@@ -64,21 +68,12 @@ class _Worker:
         self._closed = False
 
     def measure(self, jobs: Sequence[Job]) -> list[Facts] | None:
-        """None if the process died."""
+        """None if the process died. The next call starts another."""
+        if self._closed:
+            return None
         try:
-            if self._closed:
-                return None
-            fresh = self._process is None
-            process = self._process = self._process or subprocess.Popen(
-                [sys.executable, '-c', _BOOT],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env={**os.environ, **_ONE_THREAD},
-            )
+            process = self._process or self._start()
             assert process.stdin and process.stdout
-            if fresh:
-                pickle.dump(sys.path, process.stdin)
             pickle.dump(jobs, process.stdin)
             process.stdin.flush()
             return pickle.load(process.stdout)
@@ -86,7 +81,25 @@ class _Worker:
             self.stop()
             return None
 
+    def measure_alone(self, job: Job) -> Facts:
+        """It is tried twice, since a process may also be killed for what another one did."""
+        results = self.measure([job]) or self.measure([job])
+        return results[0] if results else _DIED
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        process = self._process = subprocess.Popen(
+            [sys.executable, '-c', _BOOT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, **_ONE_THREAD},
+        )
+        assert process.stdin
+        pickle.dump(sys.path, process.stdin)
+        return process
+
     def kill(self) -> None:
+        """For good, and from another thread: a ``measure`` that is waiting returns."""
         self._closed = True
         process = self._process
         if process:
@@ -118,13 +131,13 @@ class WorkerPool:
         worker = self._idle.get()
         try:
             results = worker.measure(jobs)
-            if results is not None or worker.measure([]) is None:
+            if results is not None:
                 return results
+            can_start = worker.measure([]) is not None
+            if not can_start:
+                return None
             # One at a time, so that a file which kills its decoder is the only one lost.
-            died = Problem(
-                ProblemKind.UNSUPPORTED, 'the process that decoded it died twice: out of memory, or a decoder crash'
-            )
-            return [(worker.measure([job]) or worker.measure([job]) or [died])[0] for job in jobs]
+            return [worker.measure_alone(job) for job in jobs]
         finally:
             self._idle.put(worker)
 
