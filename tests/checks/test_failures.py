@@ -3,7 +3,6 @@
 import dataclasses
 import random
 import re
-import shlex
 
 import pytest
 
@@ -171,16 +170,6 @@ def test_the_help_names_the_config_of_the_logged_command(error):
     assert diagnose(error).findings[0].help.endswith('mmseg-guard check CONFIG')
     (finding,) = diagnose(f'python tools/train.py configs/mine.py\n{error}').findings
     assert finding.help.endswith('mmseg-guard check configs/mine.py')
-
-
-def test_the_help_names_the_file_of_a_loaded_config(tmp_path):
-    class Config(dict):
-        filename = str(tmp_path / 'my config.py')
-
-    (failure,) = find_failures(parse_log(UNKNOWN_ERROR).text)
-    assert explain_failure(failure, Config()).help.endswith('mmseg-guard check CONFIG')
-    (tmp_path / 'my config.py').touch()
-    assert shlex.split(explain_failure(failure, Config()).help.splitlines()[-1])[-2:] == ['check', Config.filename]
 
 
 def test_an_error_that_the_run_got_over_is_not_its_cause():

@@ -93,3 +93,13 @@ def test_fix_gives_a_config_that_finishes_or_says_what_is_left(project, crash):
         assert_finishes(project.train(config='fixed/config.py'))
     else:
         assert f'error[{crash.checked_as}]' in fixed.output
+
+
+@pytest.mark.each_version
+def test_a_command_in_the_help_names_the_config(project):
+    project.plugin('@MODELS.register_module()\nclass Broken:\n    def __init__(self, **arguments):\n        1 / 0\n')
+    project.set('model.backbone.type', 'Broken')
+    config = project.write()
+    run = project.command('train', config)
+    assert 'error[run-fails]' in run.output, run.output
+    assert f'mmseg-guard check {config}\n' in run.output
