@@ -11,6 +11,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.core.failure import Building, Failure, Frame, Shape, Stage, stage_of
 from mmseg_guard.errors import exception_chain
+from mmseg_guard.openmmlab.batches import members
 from mmseg_guard.system.log import fold
 from mmseg_guard.system.tracebacks import find_failures, frames_of, only_repeats
 
@@ -166,8 +167,8 @@ def _with_sample(failure: Failure, sample: Mapping[str, Any]) -> Failure:
 
 
 def _with_batch(failure: Failure, batch: Mapping[str, Any]) -> Failure:
-    data_samples = list(_leaves(batch.get('data_samples')))
-    metas = [item.metainfo for item in data_samples] or list(_leaves(batch.get('img_metas')))
+    data_samples = list(members(batch.get('data_samples')))
+    metas = [item.metainfo for item in data_samples] or list(members(batch.get('img_metas')))
     labels = [item.gt_sem_seg.data for item in data_samples if 'gt_sem_seg' in item] or batch.get('gt_semantic_seg')
     files = [path for path in map(_file_of, metas) if path]
     return dataclasses.replace(
@@ -182,19 +183,9 @@ def _file_of(sample: Mapping[str, Any]) -> str:
     return str(sample.get('img_path') or sample.get('filename') or sample.get('img_info', {}).get('filename', ''))
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if type(value).__name__ == 'DataContainer':
-        yield from _leaves(value.data)
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _leaves(item)
-    elif value is not None:
-        yield value
-
-
 def _sizes(tensors: Any) -> Iterator[Shape]:
     """The height and width of each image or label map."""
-    for tensor in _leaves(tensors):
+    for tensor in members(tensors):
         shape = tuple(map(int, getattr(tensor, 'shape', ())))
         number = shape[0] if len(shape) == _STACKED_DIMENSIONS else 1
         yield from [shape[-2:]] * number
