@@ -45,9 +45,11 @@ def _is_wanted(item, option):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     part, parts = map(int, config.option.part.split('/'))
-    kept = [item for item in items if _is_wanted(item, config.option)][part - 1 :: parts]
-    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
-    items[:] = kept
+    # Sorted, so that the parts agree even where cases come from a set.
+    wanted = sorted(item.nodeid for item in items if _is_wanted(item, config.option))
+    kept = set(wanted[part - 1 :: parts])
+    config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in kept])
+    items[:] = [item for item in items if item.nodeid in kept]
 
 
 @pytest.fixture(autouse=True, scope='session')

@@ -76,6 +76,14 @@ def test_with_no_scan_the_batch_check_halts_first(project, gpu):
     assert_halts(project, 'label-out-of-range')
 
 
+def test_the_hook_halts_on_a_card_that_torch_has_no_code_for(project):
+    project.simulate_gpu()
+    project.plugin("import simcuda\nvars(simcuda.CARD).update(name='NVIDIA H100', major=9)\n")
+    finished = project.train()
+    assert (finished.status, 'error[gpu-arch-unsupported]' in finished.output) == (1, True), finished.output
+    assert 'the logits have under 2^31 elements' in project.saved_report()['checked']
+
+
 @pytest.mark.slow
 def test_a_run_can_be_started_as_for_a_real_gpu(project):
     project.simulate_gpu()

@@ -29,6 +29,7 @@ TOOLS = Path(importlib.util.find_spec('mmseg').origin).parent / '.mim' / 'tools'
 _PRELOADED = [
     *('mmseg.apis', 'mmseg.datasets', 'mmseg.models', 'torch._dynamo', 'torch.utils.cpp_extension'),
     *('matplotlib.figure', 'yapf', 'jinja2', 'click', 'rich.progress', 'tifffile', 'wrapt', 'pytest'),
+    *('prettytable', 'wcwidth', 'sqlite3', 'statistics', 'PIL.ImageDraw', 'PIL.ImageFont'),
 ]
 
 
@@ -93,7 +94,8 @@ def _child(script, arguments, cwd, environment, log, templates):
     sys.argv = [script, *arguments]
     multiprocessing.set_start_method(None, force=True)
     if 'simcuda' in sys.modules:
-        # This fork stands for a new process.
+        # This fork stands for a new process, whose own children may copy its import path.
+        sys.path += SIMULATED_GPU['PYTHONPATH'].split(os.pathsep)
         sys.modules['simcuda'].state.bad_fork = False
     # mmcv 1.x rests for seconds between epochs.
     sleep = time.sleep
