@@ -8,10 +8,22 @@ import os
 from mmseg_guard.common.wording import command_line, short_path
 from mmseg_guard.data.names import Content, content_of, split_of
 
+# A longer name, such as crack_segmentation_dataset, is that of the whole dataset.
+_LONGEST_PART_NAME = 20
+
 
 def _only_names_a_part(folder: str) -> bool:
     name = os.path.basename(folder)
-    return len(name) < 20 and bool(content_of(name) or split_of(name))
+    return len(name) < _LONGEST_PART_NAME and bool(content_of(name) or split_of(name))
+
+
+def _has_image_folder(root: str) -> bool:
+    """Within two levels."""
+    for depth in ('*', '*/*'):
+        for folder in glob.iglob(os.path.join(glob.escape(root), depth, '')):
+            if content_of(os.path.basename(os.path.dirname(folder))) is Content.IMAGES:
+                return True
+    return False
 
 
 def dataset_root(mask_folder: str, image_folder: str | None) -> str | None:
@@ -19,12 +31,10 @@ def dataset_root(mask_folder: str, image_folder: str | None) -> str | None:
     root = os.path.commonpath([os.path.abspath(path) for path in (mask_folder, image_folder or mask_folder)])
     # As in DATA/ann_dir/train, or DATA/train/masks.
     for _ in range(2):
-        above = os.path.dirname(root)
         is_split = split_of(os.path.basename(root))
         if _only_names_a_part(root) and (is_split or not image_folder):
-            root = above
-    nearby = (path for depth in ('*', '*/*') for path in glob.iglob(os.path.join(glob.escape(root), depth, '')))
-    if image_folder or any(content_of(os.path.basename(path[:-1])) is Content.IMAGES for path in nearby):
+            root = os.path.dirname(root)
+    if image_folder or _has_image_folder(root):
         return root
     return None
 

@@ -39,7 +39,7 @@ def _image_kind(match: Match) -> Hashable:
 
 def _preferring(kind: Hashable, kind_of: Callable[[Match], Hashable], groups: Sequence[Sequence[Match]]) -> list[Match]:
     """All matches but those of the folders that are rivals of this kind anywhere."""
-    beaten = set()
+    beaten: set[tuple[str, str]] = set()
     for rivals in groups:
         if kind in map(kind_of, rivals):
             beaten.update(match.folders for match in rivals if kind_of(match) != kind)
@@ -135,19 +135,20 @@ def ask_about_doubts(data: DataFolder, matches: Sequence[Match], doubts: Collect
     )
 
 
-def _neighbour_keys(folder: str) -> list[Hashable]:
-    """Shared by folders whose paths differ in one name, and by a folder and those directly inside it."""
-    return [key for _, key in twin_keys(folder)] + [(tuple(path_parts(folder)), ())]
+def _by_neighbour_key(folders: Sequence[PictureFolder]) -> dict[Hashable, list[PictureFolder]]:
+    """A key is shared by folders whose paths differ in one name, and by a folder and those directly inside it."""
+    index = collections.defaultdict(list)
+    for folder in folders:
+        as_parent = (tuple(path_parts(folder.name)), ())
+        for key in [as_parent, *(key for _, key in twin_keys(folder.name))]:
+            index[key].append(folder)
+    return index
 
 
 def _neighbourhoods(
     images: Sequence[PictureFolder], labels: Sequence[PictureFolder]
 ) -> Iterator[tuple[list[PictureFolder], list[PictureFolder]]]:
-    images_at, labels_at = collections.defaultdict(list), collections.defaultdict(list)
-    for folders, index in ((images, images_at), (labels, labels_at)):
-        for folder in folders:
-            for key in _neighbour_keys(folder.name):
-                index[key].append(folder)
+    images_at, labels_at = _by_neighbour_key(images), _by_neighbour_key(labels)
     return ((images_at[key], labels_at[key]) for key in labels_at if key in images_at)
 
 

@@ -15,7 +15,8 @@ def flags_for(data: DataFolder, flag: str, names: Iterable[str], by_extension: b
     wanted = by_folder(names)
     json_folders = set(by_folder(data.ending_with('.json'))) if flag == '--masks' else set()
     # A name or a path is too wide if it also takes in another folder, or JSON files, which would be read first.
-    wide_names, wide_paths = set(), set()
+    wide_names: set[str] = set()
+    wide_paths: set[str] = set()
     for folder in (by_folder(data.pictures).keys() - wanted.keys()) | json_folders:
         parts = path_parts(folder)
         wide_names.update(parts)

@@ -6,8 +6,11 @@ import os
 import re
 from typing import NamedTuple, Sequence
 
+from mmseg_guard.data.names import stem_of
 from mmseg_guard.data.pairing import walk_files
 from mmseg_guard.init.files import Sample
+
+_SEPARATOR = re.compile(r'[_.\- ]')
 
 
 class Folders(NamedTuple):
@@ -28,6 +31,7 @@ class Folders(NamedTuple):
 
 
 def below_one_folder(paths: Sequence[str]) -> tuple[str, list[str]]:
+    """The deepest folder that holds them all, and their paths from there."""
     whole = [os.path.abspath(path) for path in paths]
     folder = os.path.commonpath([os.path.dirname(path) for path in whole])
     return folder, [path[len(os.path.join(folder, '')) :] for path in whole]
@@ -36,18 +40,22 @@ def below_one_folder(paths: Sequence[str]) -> tuple[str, list[str]]:
 def _suffixes(image: str, mask: str) -> tuple[str, str]:
     """What is left of both after the part that they share, which ends before a separator."""
     shared = len(os.path.commonprefix([image, mask]))
-    cuts = [match.start() for match in re.finditer(r'[_.\- ]', image[: shared + 1])]
-    cut = max((cut for cut in cuts if mask[cut : cut + 1] in tuple('_.- ')), default=0)
-    return image[cut:], mask[cut:]
+    for cut in range(shared, 0, -1):
+        if _SEPARATOR.match(image, cut) and _SEPARATOR.match(mask, cut):
+            return image[cut:], mask[cut:]
+    return image, mask
 
 
 def as_folders(samples: Sequence[Sample]) -> Folders | None:
     """None if no two suffixes fit all of them: some images end in .JPG, or the masks lie in several places."""
     image_folder, images = below_one_folder([sample.image for sample in samples])
     mask_folder, masks = below_one_folder([sample.mask for sample in samples])
-    for image_suffix, mask_suffix in (_suffixes(images[0], masks[0]), ('', os.path.splitext(masks[0])[1])):
+    # A mask may also keep its image's whole name, as a.JPG.png does.
+    after_whole_name = ('', os.path.splitext(masks[0])[1])
+    for image_suffix, mask_suffix in (_suffixes(images[0], masks[0]), after_whole_name):
         names = [image[: len(image) - len(image_suffix)] for image in images]
-        if all(names) and [(name + image_suffix, name + mask_suffix) for name in names] == list(zip(images, masks)):
+        spelt = [(name + image_suffix, name + mask_suffix) for name in names]
+        if all(names) and spelt == list(zip(images, masks)):
             return Folders(image_folder, image_suffix, mask_folder, mask_suffix, names)
     return None
 
@@ -55,5 +63,6 @@ def as_folders(samples: Sequence[Sample]) -> Folders | None:
 def mask_names(images: Sequence[str], extension: str) -> list[str]:
     """Names for new masks, with which ``as_folders`` succeeds. Images of mixed types keep theirs: ``a.JPG.png``."""
     names = below_one_folder(images)[1]
-    one_type = len({os.path.splitext(name)[1] for name in names}) == 1
-    return [(os.path.splitext(name)[0] if one_type else name) + extension for name in names]
+    if len({os.path.splitext(name)[1] for name in names}) == 1:
+        names = list(map(stem_of, names))
+    return [name + extension for name in names]

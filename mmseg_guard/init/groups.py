@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import os
 import re
 from typing import Hashable, Iterable, Iterator, NamedTuple, Sequence, Tuple
@@ -13,6 +12,7 @@ from mmseg_guard.init.files import path_parts
 
 # Numbered names are cut into blocks. Few blocks have few borders, and more serve where each class is in one block only.
 _BLOCK_COUNTS = (5, 20)
+_BLOCKS = 'each block of neighbouring numbers'
 # A word with more changes between letters and digits than this is a hash, whose start means nothing.
 _MOST_RUNS = 6
 _RUN = re.compile(r'\d+|\D+')
@@ -34,6 +34,8 @@ class Grouping(NamedTuple):
     groups: list[list[int]]
     # Completes "kept on one side: ...". Empty where only copies are.
     kept_together: str
+    # True for folders and names, each of which may be one video or patient. Blocks are only our own cut.
+    may_be_sources: bool = False
 
 
 def is_for_augmented(folder: str) -> bool:
@@ -113,7 +115,7 @@ def _levels(tokens: Sequence[Tokens]) -> Iterator[tuple[Sequence[Hashable], str]
         for block_count in _BLOCK_COUNTS:
             blocks = _in_blocks(keys, block_count)
             if len(set(blocks)) < len(set(keys)):
-                yield blocks, 'each block of neighbouring numbers'
+                yield blocks, _BLOCKS
         yield keys, 'names that start alike'
 
 
@@ -130,8 +132,9 @@ def groupings(names: Sequence[str], copies: Iterable[Sequence[int]], by_name: bo
     narrowest = _joined(len(names), inseparable)
     levels = _levels(tokens) if by_name else ()
     for keys, kind in levels:
-        groups = _joined(len(names), itertools.chain(inseparable, _sharing(keys)))
+        alike = _sharing(keys)
+        groups = _joined(len(names), [*inseparable, *alike])
         if 1 < len(groups) < len(narrowest):
-            yield Grouping(groups, f'{kind}, such as {_span(names, max(groups, key=len))}')
+            yield Grouping(groups, f'{kind}, such as {_span(names, max(alike, key=len))}', kind != _BLOCKS)
     source = next(iter(sources), '')
     yield Grouping(narrowest, source and f'the images that name one source, such as {source}')

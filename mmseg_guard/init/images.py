@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.common.sampling import even_sample
 from mmseg_guard.data.decode import Unreadable
@@ -11,6 +11,7 @@ from mmseg_guard.data.decoders import Decoder
 from mmseg_guard.data.pixels import measure_bands, measure_pixels
 from mmseg_guard.errors import Unknown
 
+# A dataset's images are mostly stored alike, and their mean settles long before this many.
 _FILES_TRIED, _FILES_MEASURED = 8, 64
 _DEFAULT_DECODER = Decoder('cv2', 'color')
 
@@ -20,6 +21,14 @@ class Loading(NamedTuple):
     loader: Mapping[str, Any]
     mean: Sequence[float]
     std: Sequence[float]
+
+
+# The middle of the 8-bit range, for a dataset none of whose images can be read.
+_UNMEASURED = Loading({}, [128.0] * 3, [64.0] * 3)
+
+
+def _rounded(numbers: Iterable[float]) -> list[float]:
+    return [float(f'{number:.4g}') for number in numbers]
 
 
 def _special_decoder(paths: Sequence[str]) -> Decoder | None:
@@ -37,9 +46,10 @@ def choose_loading(paths: Sequence[str]) -> Loading:
     decoder = _special_decoder(paths)
     bands = measure_bands(even_sample(paths, _FILES_MEASURED), decoder or _DEFAULT_DECODER)
     if bands is None:
-        return Loading({}, [128.0] * 3, [64.0] * 3)
-    mean, std = ([float(f'{number:.4g}') for number in numbers] for numbers in (bands.mean, bands.std))
-    std = [number or 1.0 for number in std]
+        return _UNMEASURED
+    mean = _rounded(bands.mean)
+    # A constant band must not be divided by 0.
+    std = [number or 1.0 for number in _rounded(bands.std)]
     if decoder is None:
         return Loading({}, mean[::-1], std[::-1])
     return Loading({'color_type': decoder.flag, 'imdecode_backend': decoder.backend, 'to_float32': True}, mean, std)

@@ -38,7 +38,7 @@ def merge_masks(paths: Sequence[str]) -> Image.Image:
         problem = f'{path} cannot be merged with {paths[0]}'
         if layer.shape[:2] != merged.shape[:2]:
             raise CannotRun(f'{problem}: their sizes differ')
-        marked = layer.any(axis=2)
+        marked = layer.max(axis=2) > 0
         overlap = marked & merged.any(axis=2)
         if overlap.mean() > _LARGEST_OVERLAP:
             raise CannotRun(f'{problem}: 0 is not their background')

@@ -6,16 +6,14 @@ import collections
 import os
 import shutil
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from PIL import Image
 
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, Pair, Split
-from mmseg_guard.data.decode import MAX_PIXELS, Unreadable, open_image_file, open_with_pillow
 from mmseg_guard.data.overlap import alike_images
-from mmseg_guard.data.pairing import has_image_extension
 from mmseg_guard.data.scan import PairRequest, ScanRequest
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.class_files import ClassFile, choose_class_file
@@ -28,10 +26,13 @@ from mmseg_guard.init.groups import is_for_augmented
 from mmseg_guard.init.layout import find_export, left_out_notes
 from mmseg_guard.init.merging import merge_masks
 from mmseg_guard.init.numbering import numbered_classes
+from mmseg_guard.init.sizes import masks_to_scale, picture_sizes, scale_mask
 from mmseg_guard.init.split import choose_validation, identical_files
 
 # Decoding more images than this, only to find those that look the same, would take minutes.
 _MOST_DECODED = 2000
+# A value on fewer of the pixels is a stray, and no reason to choose another split.
+_LEAST_CLASS_SHARE = 1e-5
 
 
 class Download(NamedTuple):
@@ -77,10 +78,12 @@ class Preparer:
         data = DataFolder(download.root)
         export = find_export(data, download.choices)
         _leave_out_augmented(data, export)
-        _refuse_oversized(export)
+        sizes = picture_sizes(export)
         file = choose_class_file(data, download.classes, download.colors, export.notes)
         left_out = _left_out(data, export, file)
+        to_scale = masks_to_scale(export, sizes, download.choices.assumed)
         self._merge(export)
+        self._scale(export, to_scale)
         classes = self._draw(export, file, download.answers) if export.polygon_format else None
         pairs = [Pair(sample.mask) for sample in export.samples]
         measured = self._progress(self._scan(ScanRequest(pairs, False)), len(pairs), 'masks')
@@ -124,6 +127,16 @@ class Preparer:
             export.samples[index] = sample._replace(mask=path, more_masks=())
         if several:
             export.notes.append(f'as you asked, the masks of {count(len(several), "image")} are merged')
+
+    def _scale(self, export: Export, sizes: Mapping[int, tuple[int, int]]) -> None:
+        """``sizes`` are by the index of the sample."""
+        for index, size in sizes.items():
+            sample = export.samples[index]
+            path = self._new_mask(os.path.join('scaled', str(index), os.path.basename(sample.mask)), sample.mask)
+            scale_mask(sample.mask, size, path)
+            export.samples[index] = sample._replace(mask=path)
+        if sizes:
+            export.notes.append(f'as you asked, {count(len(sizes), "mask")} took the size of the image')
 
     def _copy(self, prepared: Prepared, split: Split) -> Folders:
         """mmseg finds a mask by its image's name, so masks that no pair of suffixes describes are copied."""
@@ -172,10 +185,10 @@ class Preparer:
         """Of the samples at the indexes in ``pool``, those to validate on."""
         images = [samples[index].image for index in pool]
         # Rarer values are blended edges, or the like.
-        main_values = {key for key, _ in prepared.stored.exact.most_common(len(prepared.classes.names) + 1)}
+        commonest = prepared.stored.exact.most_common(len(prepared.classes.names) + 1)
+        main_values = {key for key, pixels in commonest if pixels >= _LEAST_CLASS_SHARE * prepared.stored.pixels}
         held = [prepared.stored.held[index] & main_values for index in pool]
-        by_name = download.choices.assumed.get('groups') != 'none'
-        validation = choose_validation(images, held, self._copies(images), download.seed, by_name)
+        validation = choose_validation(images, held, self._copies(images), download.seed, download.choices.assumed)
         if not validation.chosen:
             raise CannotRun(
                 f'there is only one image, or copies of it: {listing(images, 3)}\n'
@@ -218,18 +231,3 @@ def _left_out(data: DataFolder, export: Export, class_file: ClassFile | None) ->
         if data.path(name) not in used and os.path.basename(name) != class_file_name:
             reasons[data.path(name)] = data.left_out.get(name, 'no picture, and no annotation or list that is used')
     return reasons
-
-
-def _refuse_oversized(export: Export) -> None:
-    """From the headers alone, before anything is decoded or drawn."""
-    for path in filter(has_image_extension, export.paths()):
-        try:
-            with open_image_file(path) as (stream, head):
-                width, height = open_with_pillow(stream, head).size
-        except Unreadable:
-            continue  # The check of the config names it.
-        if width * height > MAX_PIXELS:
-            raise CannotRun(
-                f'{path} says that it has {width:,} x {height:,} pixels, and the limit is {MAX_PIXELS:,}\n'
-                'Cut it into tiles, or take it out of the dataset.'
-            )

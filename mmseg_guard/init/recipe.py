@@ -11,7 +11,10 @@ from mmseg_guard.init.folders import Folders
 
 # Photos are scaled down to this short side. Maps and slides are not, since their small objects would vanish.
 _LONGEST_SHORT_SIDE = 1024
+# At a stride of 32, a smaller crop would leave a single pixel to normalise.
 _SMALLEST_CROP = 64
+# With this much room on the long side, it is the short side that sets each image's scale.
+_LONG_SIDE_ROOM = 4
 # Above this many pixels an image is predicted window by window, and is too large to be scaled at random.
 _MOST_PIXELS_AT_ONCE = 2048 * 1536
 
@@ -52,22 +55,30 @@ class Recipe:
         return len(self.folders[Split.TRAIN].names)
 
 
+def _fitted_crop(sides: Sequence[int], largest_crop: tuple[int, int], stride: int) -> tuple[int, int]:
+    """The usual image, rounded down to the stride."""
+    height, width = (min(side, largest) // stride * stride for side, largest in zip(sides, largest_crop))
+    smallest = max(_SMALLEST_CROP, stride)
+    return max(height, smallest), max(width, smallest)
+
+
 def choose_sizes(
     shapes: Sequence[tuple[int, int]], largest_crop: tuple[int, int], stride: int, fixed_crop: bool, may_shrink: bool
 ) -> Sizes:
     """``shapes`` are the images' heights and widths. For a ``fixed_crop``, the images are scaled to it."""
     height, width = (statistics.median_low(sides) for sides in zip(*shapes))
-    short = min(height, width)
-    wanted = max(largest_crop) if fixed_crop else min(short, _LONGEST_SHORT_SIDE) if may_shrink else short
-    sides = [round(side * wanted / short) for side in (height, width)]
-    crop_height, crop_width = (
-        largest if fixed_crop else max(min(side, largest) // stride * stride, _SMALLEST_CROP, stride)
-        for side, largest in zip(sides, largest_crop)
-    )
+    short_side = wanted_side = min(height, width)
+    if fixed_crop:
+        wanted_side = max(largest_crop)
+    elif may_shrink:
+        wanted_side = min(short_side, _LONGEST_SHORT_SIDE)
+    sides = [round(side * wanted_side / short_side) for side in (height, width)]
+    crop = largest_crop if fixed_crop else _fitted_crop(sides, largest_crop, stride)
     usual = (max(sides), min(sides))
     same_size = len({tuple(sorted(shape)) for shape in shapes}) == 1
-    # With room on the long side, it is the short side that sets each image's scale.
-    scale = usual if same_size else (4 * usual[0], usual[1])
-    stays = wanted == short and (same_size or not may_shrink) and not fixed_crop
-    at_random = not stays or (same_size and usual[0] * usual[1] <= _MOST_PIXELS_AT_ONCE)
-    return Sizes((crop_height, crop_width), None if stays else scale, usual, stride, at_random)
+    is_scaled = fixed_crop or wanted_side != short_side or (may_shrink and not same_size)
+    if not is_scaled:
+        at_random = same_size and usual[0] * usual[1] <= _MOST_PIXELS_AT_ONCE
+        return Sizes(crop, None, usual, stride, at_random)
+    scale = usual if same_size else (_LONG_SIDE_ROOM * usual[0], usual[1])
+    return Sizes(crop, scale, usual, stride, scales_at_random=True)

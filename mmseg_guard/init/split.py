@@ -9,8 +9,9 @@ import itertools
 import os
 from typing import AbstractSet, Hashable, Iterable, NamedTuple, Sequence
 
+from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions
 from mmseg_guard.init.folders import below_one_folder
-from mmseg_guard.init.groups import groupings
+from mmseg_guard.init.groups import Grouping, groupings
 
 VALIDATION_SHARE = 0.2
 # Whole groups seldom add up to that. With less than this the scores are noise, and with more, training starves.
@@ -30,7 +31,7 @@ class Validation(NamedTuple):
         """One line about what was kept on one side."""
         text = f'kept on one side: {self.kept_together or "only copies of one image"}'
         if self.cuts_groups:
-            text += '; wider groups were cut, as none could be spared, so scores may be too high'
+            text += '; wider groups had to be cut'
         return text
 
 
@@ -76,14 +77,30 @@ def _least_missed(groups: Sequence[_Group]) -> set[int]:
     return set(min(groups, key=loss).positions) if len(groups) > 1 else set()
 
 
+def _must_stay_whole(grouping: Grouping, total: int, assumed: Assumptions) -> bool:
+    """For groups that give no usable split. Raises ``Question``, since cutting them may leak."""
+    is_one_sequence = max(map(len, grouping.groups)) > (1 - _LEAST_SHARE) * total
+    if is_one_sequence or not grouping.may_be_sources:
+        return False
+    problem = (
+        f'a new validation split should keep on one side: {grouping.kept_together}\n'
+        'But then training would lack a class, or validation would have too few images.'
+    )
+    conditions = {
+        'cut': 'these groups are kinds of images, and may be cut',
+        'whole': 'each is one video, scene or patient, and must stay whole even so',
+    }
+    return assumed.choose('groups', problem, conditions) == 'whole'
+
+
 def choose_validation(
     images: Sequence[str],
     classes: Sequence[AbstractSet[Hashable]],
     duplicates: Iterable[Sequence[str]],
     seed: int,
-    by_name: bool = True,
+    assumed: Assumptions = NO_ASSUMPTIONS,
 ) -> Validation:
-    """``classes`` says what each image's mask holds. Without ``by_name``, only copies are kept together.
+    """``classes`` says what each image's mask holds.
 
     The choice rests on the files' names and the seed, so it is the same on every machine.
     """
@@ -95,17 +112,18 @@ def choose_validation(
         name = names[positions[0]].replace(os.sep, '/')
         return hashlib.sha256(os.fsencode(f'{seed} {name}')).digest()
 
-    last_resort = None
+    by_name = assumed.get('groups') != 'none'
+    validation = Validation(set())
     for level, grouping in enumerate(groupings(names, copies, by_name)):
         groups = [
             _Group(positions, frozenset().union(*(classes[position] for position in positions)))
             for positions in sorted(grouping.groups, key=draw)
         ]
         chosen = _choose_groups(groups, len(images))
-        if len(chosen) >= _LEAST_SHARE * len(images):
-            return Validation(chosen, grouping.kept_together, cuts_groups=level > 0)
-        last_resort = Validation(chosen or _least_missed(groups), grouping.kept_together, cuts_groups=level > 0)
-    return last_resort or Validation(set())
+        validation = Validation(chosen or _least_missed(groups), grouping.kept_together, cuts_groups=level > 0)
+        if len(chosen) >= _LEAST_SHARE * len(images) or _must_stay_whole(grouping, len(images), assumed):
+            break
+    return validation
 
 
 def identical_files(paths: Sequence[str]) -> list[list[str]]:

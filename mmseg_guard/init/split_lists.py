@@ -63,7 +63,8 @@ class _ListReader:
         image_finder, folder_finder = self._finders_near(os.path.dirname(name))
         whole_lines = image_finder.find_all(lines)
         first_pictures = image_finder.find_all(map(_first_picture, lines))
-        found, unknown = [], []
+        found: list[str] = []
+        unknown = []
         for line, whole, first, folders in zip(lines, whole_lines, first_pictures, folder_finder.find_all(lines)):
             images = first or whole
             if len(images) == 1:

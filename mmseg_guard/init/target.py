@@ -40,17 +40,20 @@ class NewConfig(SettingsTarget):
     is_new = True
 
     def __init__(self, prepared: Prepared, root: str, wanted: InitOptions, request: FixOptions) -> None:
-        base, reduce_zero = wanted.base, bool(request.answers.reduce_zero)
-        config = load_config(base) if base else None
-        base_settings = plain_settings(config) if base else None
-        settings, self.recipe = new_settings(
-            prepared, root, copy.deepcopy(base_settings), reduce_zero, wanted.iterations
-        )
+        base_settings = None
+        # The settings that the new config takes from its base.
+        self._inherited: dict[str, Any] = {}
+        if wanted.base:
+            config = load_config(wanted.base)
+            base_settings = copy.deepcopy(plain_settings(config))
+            # A text config cannot inherit from a pure-Python one, so that is copied in full.
+            if not is_lazy(config):
+                self._inherited = copy.deepcopy(base_settings)
+        reduce_zero = bool(request.answers.reduce_zero)
+        settings, self.recipe = new_settings(prepared, root, base_settings, reduce_zero, wanted.iterations)
         super().__init__(root, settings, wanted.command)
-        self._prepared, self._base_path = prepared, base
+        self._prepared, self._base_path = prepared, wanted.base
         self._unsafe = request.unsafe
-        # A text config cannot inherit from a pure-Python one, so that is copied in full.
-        self._inherited = {} if base_settings is None or is_lazy(config) else base_settings
         self.copies_masks = bool(prepared.sources)
         for split, key in config_writer().LIST_KEYS.items():
             own = split if split in prepared.folders else VAL

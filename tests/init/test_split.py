@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from mmseg_guard.core.questions import Assumptions, Question
 from mmseg_guard.init.split import choose_validation
 
 
@@ -75,12 +76,24 @@ def test_an_augmented_copy_stays_with_its_original():
     assert chosen and {name[-5:] for name in chosen} == chosen.intersection(originals)
 
 
-def test_folders_that_each_hold_a_class_of_their_own_are_cut_and_that_is_said():
+def test_folders_that_each_hold_a_class_of_their_own_are_cut_only_on_the_users_word():
     images = [f'{kind}/{number}.jpg' for kind in ('car', 'dog', 'cat') for number in range(10)]
-    chosen, summary = validated(images, classes=[{0, os.path.dirname(name)} for name in images])
-    assert set(map(os.path.dirname, chosen)) == {'car', 'dog', 'cat'} and 'were cut' in summary
+    classes = [{0, os.path.dirname(name)} for name in images]
+    with pytest.raises(Question, match='--assume groups=cut'):
+        validated(images, classes=classes)
+    chosen, summary = validated(images, classes=classes, assumed=Assumptions(['groups=cut']))
+    assert set(map(os.path.dirname, chosen)) == {'car', 'dog', 'cat'} and 'to be cut' in summary
+    chosen, _ = validated(images, classes=classes, assumed=Assumptions(['groups=whole']))
+    assert len(chosen) == 10 and len(set(map(os.path.dirname, chosen))) == 1
+
+
+def test_one_odd_name_is_not_the_whole_validation_split():
+    chosen, summary = validated(['cover.jpg', *(f'frame_{number}.jpg' for number in range(50))])
+    assert len(chosen) == 10 and 'block' in summary
 
 
 def test_unrelated_images_may_be_drawn_one_by_one():
-    chosen, _ = validated([f'{kind}/{number}.jpg' for kind in 'ab' for number in range(25)], by_name=False)
+    chosen, _ = validated(
+        [f'{kind}/{number}.jpg' for kind in 'ab' for number in range(25)], assumed=Assumptions(['groups=none'])
+    )
     assert len(chosen) == 10 and set(map(os.path.dirname, chosen)) == {'a', 'b'}

@@ -22,7 +22,7 @@ def data(tmp_path, monkeypatch):
     return pathlib.Path('data')
 
 
-def pairs(data, image, mask, numbers=range(5), labels=truth):
+def pairs(data, image, mask, numbers=(0, 1, 2, 3, 4), labels=truth):
     """Writes them, and gives the true labels by image."""
     for number in numbers:
         photo(data / image.format(number), number)
@@ -161,6 +161,15 @@ def test_binary_jpeg_masks_get_a_ready_command(data):
     pairs(data, 'images/{}.jpg', 'masks/{}.jpg', labels=white_on_black)
     true = {data / f'images/{number}.jpg': truth(number) > 0 for number in range(5)}
     assert_true(paste(run_init(), '--unsafe'), true)
+
+
+def test_masks_that_were_saved_smaller_get_a_ready_command(data):
+    true = pairs(data, 'images/{}.png', 'masks/{}.png')
+    image = data / 'images/2.png'
+    with Image.open(image) as small:
+        small.resize((2 * small.width, 2 * small.height)).save(image)
+    true[image] = true[image].repeat(2, axis=0).repeat(2, axis=1)
+    assert_true(paste(run_init(), 'mask-size=scaled'), true)
 
 
 @pytest.mark.parametrize('name', ['images/2.png', 'masks/2.png'])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
@@ -15,40 +15,45 @@ from mmseg_guard.init.prepare import Prepared
 from mmseg_guard.init.recipe import Recipe, choose_sizes
 from mmseg_guard.openmmlab.framework import installed
 
+# Upstream's usual crop, which fits a small GPU.
 _LARGEST_CROP = (512, 512)
 # The default model takes this many iterations per training image, which is 40 passes, within these limits.
 _ITERATIONS_PER_IMAGE, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 10, 500, 40_000
 
 
-def _normalisation(loading: Loading, settings: dict[str, Any]) -> tuple[Any, Any, bool]:
+def _normalization(loading: Loading, settings: dict[str, Any]) -> tuple[Sequence[float], Sequence[float], bool]:
     """Pretrained weights expect the mean and std that they were trained with, where the images are ordinary."""
-    mean, std, rgb = config_writer().normalisation_of(settings)
-    if not loading.loader and model.has_pretrained_weights(settings) and len(mean or ()) == len(std or ()) == 3:
-        return mean, std, rgb
-    return loading.mean, loading.std, not loading.loader
+    mean, std, is_rgb = config_writer().normalization_of(settings)
+    is_ordinary = not loading.loader
+    if is_ordinary and model.has_pretrained_weights(settings) and mean and std and len(mean) == len(std) == 3:
+        return mean, std, is_rgb
+    return loading.mean, loading.std, is_ordinary
 
 
 def _recipe(prepared: Prepared, root: str, settings: dict[str, Any], reduce_zero: bool) -> Recipe:
     images = [sample.image for sample in prepared.samples[TRAIN]]
     loading = choose_loading(images)
     crop = config_writer().crop_of(settings) or _LARGEST_CROP
+    if isinstance(crop, int):
+        crop = (crop, crop)
     sizes = choose_sizes(
         list(prepared.stored.shapes.elements()) or [_LARGEST_CROP],
-        (crop, crop) if isinstance(crop, int) else (crop[0], crop[1]),
+        (crop[0], crop[1]),
         model.stride_of(settings['model']),
         fixed_crop=model.has_fixed_input(settings['model']),
         may_shrink=images[0].lower().endswith(('.jpg', '.jpeg')),
     )
     folders = {TEST: prepared.folders[VAL], **prepared.folders}
     names, palette = prepared.classes.names, prepared.classes.palette
-    mean, std, rgb = _normalisation(loading, settings)
+    mean, std, rgb = _normalization(loading, settings)
     return Recipe(os.path.abspath(root), folders, names, palette, reduce_zero, sizes, loading.loader, mean, std, rgb)
 
 
 def _add_guard(settings: dict[str, Any]) -> None:
     imports = settings.get('custom_imports') or {}
     names = imports.get('imports') or []
-    names = [names] if isinstance(names, str) else list(names)
+    if isinstance(names, str):
+        names = [names]
     settings['custom_imports'] = {**imports, 'imports': list(dict.fromkeys([*names, 'mmseg_guard']))}
     hooks = list(settings.get('custom_hooks') or ())
     if 'SegGuardHook' not in map(type_name, hooks):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Mapping, Sequence
 
 from mmseg_guard.core.dataset import TEST, TRAIN
 from mmseg_guard.fix.config_text import comment, literal, overrides
-from mmseg_guard.init.config.model import parts_of
+from mmseg_guard.init.config.model import dicts_of
 from mmseg_guard.init.config.steps import train_steps
 from mmseg_guard.init.config.writer import config_writer
 from mmseg_guard.init.recipe import Recipe
@@ -34,31 +35,55 @@ class _Name(str):
         return str(self)
 
 
-def _with_names(value: Any, variables: Mapping[str, Any]) -> Any:
-    if isinstance(value, (list, tuple)):
-        return type(value)(_with_names(item, variables) for item in value)
-    if not isinstance(value, dict):
-        return value
-    spellings = [
+def _spellings(variables: Mapping[str, Any]) -> list[tuple[str, Any, str]]:
+    """A key, a value, and what is written in the place of that value under that key."""
+    return [
         *((key, variables[key], key) for key in ('data_root', 'classes', 'palette', 'crop_size')),
         ('size', variables['crop_size'], 'crop_size'),
-        *(('pipeline', variables[name], name) for name in ('train_pipeline', 'test_pipeline')),
+        ('pipeline', variables['train_pipeline'], 'train_pipeline'),
+        ('pipeline', variables['test_pipeline'], 'test_pipeline'),
+        ('num_classes', len(variables['classes']), 'len(classes)'),
     ]
-    if value.get('type') != 'STDCHead':
-        spellings.append(('num_classes', len(variables['classes']), 'len(classes)'))
-    named = {key: _Name(name) for key, meant, name in spellings if key in value and value[key] == meant}
-    return {key: named.get(key) or _with_names(item, variables) for key, item in value.items()}
+
+
+def _with_names(value: Any, variables: Mapping[str, Any]) -> Any:
+    """A copy, with the name of a variable wherever its value stands."""
+    value = copy.deepcopy(value)
+    edits = []
+    for part in dicts_of(value):
+        for key, meant, name in _spellings(variables):
+            counts_edges = key == 'num_classes' and part.get('type') == 'STDCHead'
+            if key in part and part[key] == meant and not counts_edges:
+                edits.append((part, key, name))
+    for part, key, name in edits:
+        part[key] = _Name(name)
+    return value
 
 
 def _differences(base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     """Each dataset is written in full, so that nothing of the base's own data shows through."""
     changes = overrides(base, settings)
-    for key in config_writer().DATASETS:
+    for key in config_writer().DATASET_KEYS:
         holder, name = key.split('.')
         merges = name in (base.get(holder) or ()) and '_delete_' not in changes.get(holder, ())
-        dataset = {**({'_delete_': True} if merges else {}), **settings[holder][name]}
+        dataset = settings[holder][name]
+        if merges:
+            dataset = {'_delete_': True, **dataset}
         changes[holder] = {**changes.get(holder, {}), name: dataset}
     return changes
+
+
+def _in_order(changes: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[str, Any]:
+    """The guard, the variables, the data, the model, and then the rest."""
+    entries = {key: changes[key] for key in _FIRST if key in changes}
+    entries.update(variables)
+    data_keys = [key.partition('.')[0] for key in config_writer().DATASET_KEYS]
+    for key in (*data_keys, 'model', *changes):
+        if key in changes:
+            entries.setdefault(key, changes[key])
+    if 'val_dataloader' in entries and entries['val_dataloader'] == entries['test_dataloader']:
+        entries['test_dataloader'] = _Name('val_dataloader')
+    return entries
 
 
 def config_source(
@@ -72,7 +97,7 @@ def config_source(
     """``origin`` says where the classes come from."""
     datasets = installed().dataset_configs(settings)
     # The user's answers may have changed the classes.
-    listed = next(part for part in parts_of(datasets[TRAIN][1]) if 'classes' in part)
+    listed = next(part for part in dicts_of(datasets[TRAIN][1]) if 'classes' in part)
     variables = {
         'data_root': recipe.root,
         'classes': listed['classes'],
@@ -81,17 +106,14 @@ def config_source(
         'train_pipeline': train_steps(datasets[TRAIN][1]),
         'test_pipeline': train_steps(datasets[TEST][1]),
     }
-    changes = _differences(base, settings)
-    data_keys = [key.partition('.')[0] for key in config_writer().DATASETS]
-    entries = {key: changes[key] for key in _FIRST if key in changes}
-    entries.update(variables)
-    entries.update({key: changes[key] for key in (*data_keys, 'model', *changes) if key in changes.keys() - entries})
-    if 'val_dataloader' in entries and entries['val_dataloader'] == entries['test_dataloader']:
-        entries['test_dataloader'] = _Name('val_dataloader')
+    entries = _in_order(_differences(base, settings), variables)
     comments = {**_COMMENTS, 'classes': f"A class's id is its place in this list. The names are {origin}."}
     lines = [comment(text) for text in (f'Written by mmseg-guard init (format {CONFIG_FORMAT}).', *notes)]
-    lines += [f'_base_ = [{literal(base_path)}]'] if base_path else []
+    if base_path:
+        lines.append(f'_base_ = [{literal(base_path)}]')
     for key, value in entries.items():
-        lines += ['', comment(comments[key])] if key in comments else []
-        lines.append(f'{key} = {literal(_with_names(value, variables), len(key) + 3)}')
+        if key in comments:
+            lines += ['', comment(comments[key])]
+        start = f'{key} = '
+        lines.append(start + literal(_with_names(value, variables), len(start)))
     return '\n'.join(lines) + '\n'

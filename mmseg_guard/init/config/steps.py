@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NamedTuple, Sequence
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.init.recipe import Recipe
 
+IGNORE_INDEX = 255
+# Upstream's usual range of random scales, and the most of a crop that it lets one class fill.
+SCALE_RANGE, _LARGEST_CLASS_SHARE = (0.5, 2.0), 0.75
+_VALIDATIONS_PER_RUN = 10
 # Steps that we write anew, or that were there for the base's own data.
 _REPLACED = (
     'Load', 'Resize', 'RandomResize', 'RandomChoiceResize', 'RandomCrop', 'RandomFlip', 'PhotoMetricDistortion',
@@ -15,26 +20,40 @@ _REPLACED = (
 )  # fmt: skip
 
 
+class Normalization(NamedTuple):
+    mean: Sequence[float] | None
+    std: Sequence[float] | None
+    # Whether these are in the order RGB.
+    is_rgb: bool
+
+
 def train_steps(dataset: Any) -> list[dict[str, Any]]:
     """Those of the first dataset inside any wrappers."""
-    if isinstance(dataset, (list, tuple)):
-        return train_steps(dataset[0])
-    inner = (dataset or {}).get('dataset') or (dataset or {}).get('datasets')
-    return train_steps(inner) if inner else list((dataset or {}).get('pipeline') or ())
+    while dataset:
+        if isinstance(dataset, (list, tuple)):
+            dataset = dataset[0]
+        elif dataset.get('dataset') or dataset.get('datasets'):
+            dataset = dataset.get('dataset') or dataset['datasets']
+        else:
+            return list(dataset.get('pipeline') or ())
+    return []
 
 
 def augmentations(recipe: Recipe, base_dataset: Any) -> list[dict[str, Any]]:
     """Crop, flip and colours, and then the base's other steps: PIDNet cannot train without its GenerateEdge."""
     steps = [
-        dict(type='RandomCrop', crop_size=recipe.sizes.crop, cat_max_ratio=0.75),
+        dict(type='RandomCrop', crop_size=recipe.sizes.crop, cat_max_ratio=_LARGEST_CLASS_SHARE),
         dict(type='RandomFlip', prob=0.5),
     ]
     if not recipe.loader:
         # It clips to 8 bits, and needs three bands.
         steps.append(dict(type='PhotoMetricDistortion'))
     for step in train_steps(base_dataset):
-        if not str(step.get('type')).rpartition('.')[2].startswith(_REPLACED):
-            steps.append({**step, 'seg_pad_val': 255} if 'seg_pad_val' in step else step)
+        if type_name(step).startswith(_REPLACED):
+            continue
+        steps.append(dict(step))
+        if 'seg_pad_val' in step:
+            steps[-1]['seg_pad_val'] = IGNORE_INDEX
     return steps
 
 
@@ -59,4 +78,4 @@ def scaled(iterations: int, old: int, new: int) -> int:
 
 
 def validation_interval(iterations: int) -> int:
-    return max(1, iterations // 10)
+    return max(1, iterations // _VALIDATIONS_PER_RUN)

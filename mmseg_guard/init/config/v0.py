@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Mapping, Sequence
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.init.config import steps
 from mmseg_guard.init.recipe import Recipe
 
-# By split, the key of the list of names.
-LIST_KEYS = {Split.TRAIN: 'data.train.dataset.split', Split.VAL: 'data.val.split', Split.TEST: 'data.test.split'}
-# The keys of the datasets.
-DATASETS = ('data.train', 'data.val', 'data.test')
+LIST_KEYS: Mapping[Split, str] = {
+    Split.TRAIN: 'data.train.dataset.split',
+    Split.VAL: 'data.val.split',
+    Split.TEST: 'data.test.split',
+}
+DATASET_KEYS: Sequence[str] = ('data.train', 'data.val', 'data.test')
 # mmcv sleeps for two seconds after each pass over the data, so a small dataset is repeated up to this length.
 _SHORTEST_PASS = 2000
 
@@ -40,18 +42,16 @@ def _train_step(settings: dict[str, Any], name: str) -> dict[str, Any]:
     return next((step for step in pipeline if step.get('type') == name), {})
 
 
-def crop_of(settings: dict[str, Any]) -> Any:
+def crop_of(settings: dict[str, Any]) -> int | Sequence[int] | None:
     return _train_step(settings, 'RandomCrop').get('crop_size') or settings.get('crop_size')
 
 
-def normalisation_of(settings: dict[str, Any]) -> tuple[Any, Any, bool]:
-    """The mean, the standard deviation, and whether they are for RGB."""
+def normalization_of(settings: dict[str, Any]) -> steps.Normalization:
     step = _train_step(settings, 'Normalize')
-    return step.get('mean'), step.get('std'), step.get('to_rgb', True)
+    return steps.Normalization(step.get('mean'), step.get('std'), step.get('to_rgb', True))
 
 
 def iterations_of(settings: dict[str, Any]) -> int | None:
-    """None for a schedule in epochs."""
     return (settings.get('runner') or {}).get('max_iters')
 
 
@@ -73,14 +73,15 @@ def _normalize(recipe: Recipe) -> dict[str, Any]:
 
 def _train_pipeline(recipe: Recipe, base_dataset: Any) -> list[dict[str, Any]]:
     sizes = recipe.sizes
-    resize = dict(type='Resize', img_scale=sizes.scale or sizes.usual, ratio_range=(0.5, 2.0))
+    resize = dict(type='Resize', img_scale=sizes.scale or sizes.usual, ratio_range=steps.SCALE_RANGE)
+    pipeline = [steps.image_loader(recipe), dict(type='LoadAnnotations', reduce_zero_label=recipe.reduce_zero_label)]
+    if sizes.scales_at_random:
+        pipeline.append(resize)
     return [
-        steps.image_loader(recipe),
-        dict(type='LoadAnnotations', reduce_zero_label=recipe.reduce_zero_label),
-        *([resize] if sizes.scales_at_random else []),
+        *pipeline,
         *steps.augmentations(recipe, base_dataset),
         _normalize(recipe),
-        dict(type='Pad', size=sizes.crop, pad_val=0, seg_pad_val=255),
+        dict(type='Pad', size=sizes.crop, pad_val=0, seg_pad_val=steps.IGNORE_INDEX),
         dict(type='DefaultFormatBundle'),
         dict(type='Collect', keys=['img', 'gt_semantic_seg']),
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping, Sequence
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.init.config import steps
@@ -10,10 +10,12 @@ from mmseg_guard.init.recipe import Recipe
 from mmseg_guard.labels.bands import accepted_numbers
 from mmseg_guard.openmmlab.framework import installed
 
-# By split, the key of the list of names.
-LIST_KEYS = {split: f'{split.value}_dataloader.dataset.ann_file' for split in (Split.TRAIN, Split.VAL, Split.TEST)}
-# The keys of the datasets.
-DATASETS = ('train_dataloader.dataset', 'val_dataloader.dataset', 'test_dataloader.dataset')
+LIST_KEYS: Mapping[Split, str] = {
+    split: f'{split.value}_dataloader.dataset.ann_file' for split in (Split.TRAIN, Split.VAL, Split.TEST)
+}
+DATASET_KEYS: Sequence[str] = ('train_dataloader.dataset', 'val_dataloader.dataset', 'test_dataloader.dataset')
+# Half of upstream's six scales, since each one costs two more passes over the test split.
+_TTA_RATIOS = (0.75, 1.0, 1.25)
 
 
 def default_settings(model: dict[str, Any]) -> dict[str, Any]:
@@ -37,18 +39,16 @@ def _preprocessor(settings: dict[str, Any]) -> dict[str, Any]:
     return dict(settings['model'].get('data_preprocessor') or settings.get('data_preprocessor') or {})
 
 
-def crop_of(settings: dict[str, Any]) -> Any:
+def crop_of(settings: dict[str, Any]) -> int | Sequence[int] | None:
     return _preprocessor(settings).get('size') or settings.get('crop_size')
 
 
-def normalisation_of(settings: dict[str, Any]) -> tuple[Any, Any, bool]:
-    """The mean, the standard deviation, and whether they are for RGB."""
+def normalization_of(settings: dict[str, Any]) -> steps.Normalization:
     preprocessor = _preprocessor(settings)
-    return preprocessor.get('mean'), preprocessor.get('std'), bool(preprocessor.get('bgr_to_rgb'))
+    return steps.Normalization(preprocessor.get('mean'), preprocessor.get('std'), bool(preprocessor.get('bgr_to_rgb')))
 
 
 def iterations_of(settings: dict[str, Any]) -> int | None:
-    """None for a schedule in epochs."""
     return (settings.get('train_cfg') or {}).get('max_iters')
 
 
@@ -58,7 +58,8 @@ def set_iterations(settings: dict[str, Any], iterations: int) -> None:
     hooks = settings.setdefault('default_hooks', {})
     hooks.setdefault('checkpoint', dict(type='CheckpointHook', by_epoch=False))['interval'] = interval
     schedulers = settings.get('param_scheduler') or []
-    schedulers = [schedulers] if isinstance(schedulers, dict) else schedulers
+    if isinstance(schedulers, dict):
+        schedulers = [schedulers]
     for scheduler in schedulers:
         for key in {'begin', 'end', 'T_max'}.intersection(scheduler):
             scheduler[key] = steps.scaled(scheduler[key], old, iterations)
@@ -72,30 +73,29 @@ def set_iterations(settings: dict[str, Any], iterations: int) -> None:
 
 def _train_pipeline(recipe: Recipe, base_dataset: Any) -> list[dict[str, Any]]:
     sizes = recipe.sizes
-    resize = dict(type='RandomResize', scale=sizes.scale or sizes.usual, ratio_range=(0.5, 2.0), keep_ratio=True)
-    return [
-        steps.image_loader(recipe),
-        dict(type='LoadAnnotations'),
-        *([resize] if sizes.scales_at_random else []),
-        *steps.augmentations(recipe, base_dataset),
-        dict(type='PackSegInputs'),
-    ]
+    resize = dict(type='RandomResize', scale=sizes.scale or sizes.usual, ratio_range=steps.SCALE_RANGE, keep_ratio=True)
+    pipeline = [steps.image_loader(recipe), dict(type='LoadAnnotations')]
+    if sizes.scales_at_random:
+        pipeline.append(resize)
+    return [*pipeline, *steps.augmentations(recipe, base_dataset), dict(type='PackSegInputs')]
 
 
 def _test_pipeline(recipe: Recipe) -> list[dict[str, Any]]:
-    scale = recipe.sizes.scale
-    resize = [dict(type='Resize', scale=scale, keep_ratio=True)] if scale else []
-    return [steps.image_loader(recipe), *resize, dict(type='LoadAnnotations'), dict(type='PackSegInputs')]
+    pipeline = [steps.image_loader(recipe)]
+    if recipe.sizes.scale:
+        pipeline.append(dict(type='Resize', scale=recipe.sizes.scale, keep_ratio=True))
+    return [*pipeline, dict(type='LoadAnnotations'), dict(type='PackSegInputs')]
+
+
+def _resize_by(ratio: float, scale: tuple[int, int] | None) -> dict[str, Any]:
+    if scale:
+        return dict(type='Resize', scale=tuple(round(side * ratio) for side in scale), keep_ratio=True)
+    return dict(type='Resize', scale_factor=ratio, keep_ratio=True)
 
 
 def _tta_pipeline(recipe: Recipe) -> list[dict[str, Any]]:
-    scale, ratios = recipe.sizes.scale, (0.75, 1.0, 1.25)
-    if scale:
-        sizes: list[dict[str, Any]] = [dict(scale=tuple(round(side * ratio) for side in scale)) for ratio in ratios]
-    else:
-        sizes = [dict(scale_factor=ratio) for ratio in ratios]
     stages = [
-        [dict(type='Resize', **size, keep_ratio=True) for size in sizes],
+        [_resize_by(ratio, recipe.sizes.scale) for ratio in _TTA_RATIOS],
         [dict(type='RandomFlip', prob=prob, direction='horizontal') for prob in (0.0, 1.0)],
         [dict(type='LoadAnnotations')],
         [dict(type='PackSegInputs')],
@@ -122,12 +122,14 @@ def _dataset(recipe: Recipe, split: Split, pipeline: list[dict[str, Any]]) -> di
 
 def _set_loaders(settings: dict[str, Any], recipe: Recipe) -> None:
     train = settings.get('train_dataloader') or dict(batch_size=4, num_workers=2)
-    by_epoch = iterations_of(settings) is None
+    if iterations_of(settings) is None:
+        sampling: dict[str, Any] = dict(sampler=dict(type='DefaultSampler', shuffle=True), drop_last=True)
+    else:
+        sampling = dict(sampler=dict(type='InfiniteSampler', shuffle=True))
     settings['train_dataloader'] = {
         **train,
         'batch_size': steps.batch_size(recipe, train.get('batch_size', 2)),
-        'sampler': dict(type='DefaultSampler' if by_epoch else 'InfiniteSampler', shuffle=True),
-        **({'drop_last': True} if by_epoch else {}),
+        **sampling,
         'dataset': _dataset(recipe, Split.TRAIN, _train_pipeline(recipe, train.get('dataset'))),
     }
     for split in (Split.VAL, Split.TEST):
@@ -148,6 +150,8 @@ def set_data(settings: dict[str, Any], recipe: Recipe) -> None:
     preprocessor.pop('rgb_to_bgr', None)
     mean, std = accepted_numbers(recipe.mean, recipe.std, installed().normalizes_each_band)
     preprocessor.update(mean=list(mean), std=list(std), bgr_to_rgb=recipe.bgr_to_rgb)
-    preprocessor.update(size=recipe.sizes.crop, seg_pad_val=255, test_cfg=dict(size_divisor=recipe.sizes.stride))
+    preprocessor.update(
+        size=recipe.sizes.crop, seg_pad_val=steps.IGNORE_INDEX, test_cfg=dict(size_divisor=recipe.sizes.stride)
+    )
     settings['model']['data_preprocessor'] = preprocessor
     settings.update(tta_model=dict(type='SegTTAModel'), tta_pipeline=_tta_pipeline(recipe))
