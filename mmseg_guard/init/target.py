@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import os
-from typing import Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.checks.options import Options
 from mmseg_guard.core.dataset import VAL

@@ -9,9 +9,9 @@ import tifffile
 
 from mmseg_guard.openmmlab.config import load_config
 from tests.harness.folders import command, hashes
-from tests.harness.loaded import scored_labels_0x
 from tests.harness.project import HAS_MMDET, IS_ONEDL, MAJOR
 from tests.harness.runs import TOOLS, run_script
+from tests.harness.true_dataset import load
 from tests.init import layouts
 
 NO_WORKERS = (
@@ -74,31 +74,11 @@ def train(*settings):
 
 
 def loaded_labels():
-    """By split and by the number in the file's name, as mmseg itself loads them, before any crop."""
-    config, labels = load_config('run/config.py'), {}
-
-    def until_augmented(dataset):
-        steps = [step for step in dataset.pipeline if re.match('Load|Remap|Binarize', step.type)]
-        return {**dataset, 'pipeline': steps}
-
-    if MAJOR:
-        from mmengine import init_default_scope
-        from mmseg.registry import DATASETS
-
-        init_default_scope('mmseg')
-        for split in ('train', 'val', 'test'):
-            items = DATASETS.build(until_augmented(config[f'{split}_dataloader'].dataset))
-            labels[split] = {layouts.index_of(item['img_path']): item['gt_seg_map'] for item in items}
-        return labels
-    from mmseg.datasets import build_dataset
-
-    items = build_dataset(until_augmented(config.data.train.dataset))
-    labels['train'] = {layouts.index_of(item['filename']): item['gt_semantic_seg'] for item in items}
-    for split in ('val', 'test'):
-        dataset = build_dataset(config.data[split], {'test_mode': True})
-        numbers = [layouts.index_of(info['filename']) for info in dataset.img_infos]
-        labels[split] = dict(zip(numbers, scored_labels_0x(dataset)))
-    return labels
+    """By split and by the number in the file's name."""
+    return {
+        split: {layouts.index_of(image): pixels for image, pixels in labels.items()}
+        for split, labels in load().labels.items()
+    }
 
 
 def assert_true_labels(truth=layouts.truth):
