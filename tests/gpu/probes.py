@@ -41,8 +41,9 @@ class CountWaits(Hook):
     def before_run(self, runner):
         _count_waits()
 
-    def before_train_iter(self, runner, *_, **__):
-        if runner.iter == 1:
+    # A hook with before_train_iter could change the batch, and the guard would check less.
+    def after_train_iter(self, runner, *_, **__):
+        if runner.iter == 0:
             _waits.clear()
 
     def after_run(self, runner):
