@@ -33,7 +33,8 @@ def judge_config(config: Any, spec: RunSpec, options: Options, report: Report) -
 
 def rehearse_config(config: Any, report: Report, options: Options, budget: Budget) -> Report:
     """Train and validate on hard cases, and add the outcome to the report that ``judge_config`` gave."""
-    from mmseg_guard.rehearsal.run import REHEARSAL, add_findings, rehearse
+    from mmseg_guard.rehearsal.run import add_findings, rehearse
+    from mmseg_guard.rehearsal.stages import REHEARSAL
 
     if report.errors:
         report.note_skipped(REHEARSAL, 'the errors must be fixed first')

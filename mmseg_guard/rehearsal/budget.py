@@ -12,10 +12,17 @@ from typing import Any, Iterator, NoReturn
 # So that slow training leaves time for validation.
 _SHARE_OF_ONE_STEP = 0.5
 _SHARE_KEPT_FROM_TRAINING = 0.4
+# A busy machine may give the child a tenth of a core, and a new Python must first import mmseg.
+_CLOCK_SECONDS_PER_SECOND = 10
+_CLOCK_SECONDS_TO_START = 60
+# If the run's code swallows the interruption, it comes again.
+_SECONDS_BETWEEN_INTERRUPTIONS = 1
 
 
 @dataclass(frozen=True)
 class Budget:
+    """What --rehearse-seconds and --rehearse-gb set."""
+
     # Processor time, so that a busy machine gives the same result as an idle one.
     seconds: float = 90
     gigabytes: float = 3
@@ -23,7 +30,7 @@ class Budget:
     @property
     def seconds_on_the_clock(self) -> float:
         """When the parent gives up on a child that waits, or is stuck inside one operation."""
-        return 60 + 10 * self.seconds
+        return _CLOCK_SECONDS_TO_START + _CLOCK_SECONDS_PER_SECOND * self.seconds
 
 
 class OutOfTime(BaseException):
@@ -42,12 +49,16 @@ def limit_memory(budget: Budget) -> None:
 
     with open('/proc/self/status', encoding='utf-8') as status:
         used = next(int(line.split()[1]) * 1024 for line in status if line.startswith('VmData:'))
-    limits = resource.getrlimit(resource.RLIMIT_DATA)
-    wanted = min([used + int(budget.gigabytes * 1e9), *(limit for limit in limits if limit != resource.RLIM_INFINITY)])
-    resource.setrlimit(resource.RLIMIT_DATA, (wanted, limits[1]))
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    wanted = used + int(budget.gigabytes * 1e9)
+    if soft != resource.RLIM_INFINITY:
+        wanted = min(wanted, soft)
+    resource.setrlimit(resource.RLIMIT_DATA, (wanted, hard))
 
 
 class Clock:
+    """Shares out the processor time of a budget."""
+
     def __init__(self, budget: Budget) -> None:
         self._end = time.process_time() + budget.seconds
         self._kept_from_training = budget.seconds * _SHARE_KEPT_FROM_TRAINING
@@ -56,15 +67,17 @@ class Clock:
     @contextlib.contextmanager
     def step(self, training: bool = False) -> Iterator[None]:
         """Raises OutOfTime. Windows has no timer, so there a step that has begun runs to its end."""
-        end = self._end - (self._kept_from_training if training else 0)
-        left = min(end - time.process_time(), self._longest_step)
+        left = self._end - time.process_time()
+        if training:
+            left -= self._kept_from_training
+        left = min(left, self._longest_step)
         if left <= 0:
             raise OutOfTime
         if sys.platform == 'win32':
             yield
             return
         signal.signal(signal.SIGPROF, _interrupt)
-        signal.setitimer(signal.ITIMER_PROF, left, 1)
+        signal.setitimer(signal.ITIMER_PROF, left, _SECONDS_BETWEEN_INTERRUPTIONS)
         try:
             yield
         finally:

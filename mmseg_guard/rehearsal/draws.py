@@ -38,14 +38,20 @@ def _forced_functions(draws: Draws) -> dict[tuple[Any, str], Callable[..., Any]]
     chance = 1 - _MARGIN if draws is Draws.OFF else _MARGIN
 
     def uniform(low: float = 0.0, high: float = 1.0) -> float:
-        return low + (high - low) * (chance if (low, high) == (0, 1) else fraction)
+        if (low, high) == (0, 1):
+            return chance
+        return low + (high - low) * fraction
 
     def randint(low: int, high: int | None = None) -> int:
-        return (range(low) if high is None else range(low, high))[end]
+        if high is None:
+            return range(low)[end]
+        return range(low, high)[end]
 
     def choice(a: Any, *, p: Any = None) -> Any:
         options = np.arange(a) if np.ndim(a) == 0 else np.asarray(a)
-        return (options if p is None else options[np.asarray(p) > 0])[end]
+        if p is not None:
+            options = options[np.asarray(p) > 0]
+        return options[end]
 
     return {
         (np.random, 'rand'): lambda: chance,
@@ -76,8 +82,11 @@ def _replacement(real: Callable[..., Any], force: Callable[..., Any], counter: I
 @contextlib.contextmanager
 def forced(draws: Draws) -> Iterator[None]:
     """For the loading of one sample."""
+    if draws is Draws.FREE:
+        yield
+        return
     counter = itertools.count()
     with contextlib.ExitStack() as stack:
-        for (module, name), force in _forced_functions(draws).items() if draws is not Draws.FREE else ():
+        for (module, name), force in _forced_functions(draws).items():
             stack.enter_context(mock.patch.object(module, name, _replacement(getattr(module, name), force, counter)))
         yield

@@ -5,26 +5,30 @@ from __future__ import annotations
 import contextlib
 import itertools
 import random
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Sequence
 from unittest import mock
 
 import numpy as np
 import torch
 from torch.utils.data._utils import worker
 
-from mmseg_guard.rehearsal.cases import Case, Pick, SplitFacts
+from mmseg_guard.data.hard_batches import SplitFacts
+from mmseg_guard.errors import Unknown
+from mmseg_guard.openmmlab.read.built_in import is_built_in
+from mmseg_guard.rehearsal.cases import Case, Pick
 from mmseg_guard.rehearsal.draws import Draws, forced
-from mmseg_guard.rehearsal.runs import CannotRehearse, is_built_in
 
 # The search for a wholly ignored crop takes a few seconds at most.
 _CROPS_PER_MASK = 30
 _MOST_PIXELS_SEARCHED = 2e7
+# Loading a smaller sample costs as much as loading one of this size.
 _LEAST_PIXELS = 100_000
 
 
 def require_indexes(loader: Any) -> None:
+    """Cases are chosen by their indexes in the dataset."""
     if getattr(loader, 'batch_sampler', None) is None or isinstance(loader.dataset, torch.utils.data.IterableDataset):
-        raise CannotRehearse('its loader does not fetch samples by index')
+        raise Unknown('its loader does not fetch samples by index')
 
 
 def batches_of(loader: Any) -> list[Sequence[int]]:
@@ -39,25 +43,38 @@ def shuffles(loader: Any) -> bool:
     return at_random and is_built_in(type(sampler)) and type(batches) is torch.utils.data.BatchSampler
 
 
-def in_this_process(loader: Any) -> Any:
-    """The loader was built with the real options, so a wrong one has already raised."""
-    vars(loader).update(real_workers=loader.num_workers, num_workers=0, timeout=0, pin_memory=False)
-    return loader
+def start_no_workers() -> None:
+    """From now on, every loader of this process loads its samples itself, whoever has built it."""
+    iterate = torch.utils.data.DataLoader.__iter__
+
+    def iterate_here(loader: Any) -> Any:
+        # The loader was built with the real options, so a wrong one has already raised.
+        vars(loader).update(real_workers=_real_workers(loader), num_workers=0, timeout=0, pin_memory=False)
+        return iterate(loader)
+
+    mock.patch.object(torch.utils.data.DataLoader, '__iter__', iterate_here).start()
+
+
+def _real_workers(loader: Any) -> int:
+    return getattr(loader, 'real_workers', loader.num_workers)
 
 
 @contextlib.contextmanager
 def _as_a_worker(loader: Any) -> Iterator[None]:
     """A dataset may ask which worker it is in, or count on ``worker_init_fn``."""
-    workers = getattr(loader, 'real_workers', loader.num_workers)
-    info = worker.WorkerInfo(id=0, num_workers=workers, seed=0, dataset=loader.dataset) if workers else None
+    workers = _real_workers(loader)
+    if not workers:
+        yield
+        return
+    info = worker.WorkerInfo(id=0, num_workers=workers, seed=0, dataset=loader.dataset)
     with mock.patch.object(worker, '_worker_info', info):
         start, loader.worker_init_fn = loader.worker_init_fn, None
-        if workers and start:
+        if start:
             start(0)
         yield
 
 
-def load_sample(loader: Any, pick: Pick, position: int = 0) -> Any:
+def _load_sample(loader: Any, pick: Pick, position: int = 0) -> Any:
     """Seeded, so that the same pick in the same position gives the same sample. It changes ``loader``."""
     seed = pick.seed or hash((pick.sample, position)) % 2**31
     with _as_a_worker(loader):
@@ -69,24 +86,20 @@ def load_sample(loader: Any, pick: Pick, position: int = 0) -> Any:
 
 
 def load_batch(loader: Any, case: Case) -> Any:
-    samples = [load_sample(loader, pick, position) for position, pick in enumerate(case.picks)]
-    # mmcv 1.x would keep the rest for other GPUs.
+    samples = [_load_sample(loader, pick, position) for position, pick in enumerate(case.picks)]
     per_gpu = getattr(loader.collate_fn, 'keywords', {}).get('samples_per_gpu', len(samples))
-    return loader.collate_fn(samples, **({'samples_per_gpu': len(samples)} if per_gpu < len(samples) else {}))
+    if per_gpu < len(samples):
+        # mmcv 1.x would keep the rest for other GPUs.
+        return loader.collate_fn(samples, samples_per_gpu=len(samples))
+    return loader.collate_fn(samples)
 
 
-def shapes_in(batch: Any) -> Iterator[tuple[int, ...]]:
-    """The shape of every array in a batch of either mmseg."""
-    if isinstance(batch, (torch.Tensor, np.ndarray)):
-        yield tuple(batch.shape)
-    elif isinstance(batch, Mapping) or hasattr(batch, 'metainfo_keys'):
-        for value in batch.values():
-            yield from shapes_in(value)
-    elif isinstance(batch, Sequence) and not isinstance(batch, (str, bytes)):
-        for value in batch:
-            yield from shapes_in(value)
-    elif hasattr(batch, 'cpu_only') and not batch.cpu_only:
-        yield from shapes_in(batch.data)
+def _crops_to_try(sample: int) -> Iterator[Pick]:
+    """Two corners, and then crops at random."""
+    for draws in (Draws.LOW, Draws.HIGH):
+        yield Pick(sample, draws, seed=1)
+    for seed in range(1, _CROPS_PER_MASK):
+        yield Pick(sample, seed=seed)
 
 
 def find_ignored_crops(loader: Any, facts: SplitFacts, batch_size: int, labels_of: Callable[[Any], Any]) -> list[Pick]:
@@ -95,12 +108,11 @@ def find_ignored_crops(loader: Any, facts: SplitFacts, batch_size: int, labels_o
     pixels = 0
     for sample in facts.most_ignored:
         width, height = facts.stored[sample] or (0, 0)
-        corners = [Pick(sample, draws, 1) for draws in (Draws.LOW, Draws.HIGH)]
-        for pick in [*corners, *(Pick(sample, seed=seed) for seed in range(1, _CROPS_PER_MASK))]:
+        for pick in _crops_to_try(sample):
             pixels += max(width * height, _LEAST_PIXELS)
             if pixels > _MOST_PIXELS_SEARCHED:
                 return found
-            if _is_wholly_ignored(load_sample(loader, pick), labels_of, facts.ignore_index):
+            if _is_wholly_ignored(_load_sample(loader, pick), labels_of, facts.ignore_index):
                 found.append(pick)
                 break
         if len(found) == batch_size:

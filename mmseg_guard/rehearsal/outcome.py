@@ -1,27 +1,21 @@
-"""What a child process tells its parent."""
+"""What a rehearsal tells its parent."""
 
 from __future__ import annotations
 
 import enum
-import os
-from typing import Any, Iterator, NamedTuple
+from typing import Any, NamedTuple, Union
 
-from mmseg_guard.common.wording import command_line
 from mmseg_guard.core.failure import Failure, Stage
-from mmseg_guard.errors import GuardError, Unknown, describe_error, exception_chain
+from mmseg_guard.core.findings import Finding
+from mmseg_guard.errors import GuardError, exception_chain
 from mmseg_guard.openmmlab.capture import capture_failure
-from mmseg_guard.rehearsal import excuses
-from mmseg_guard.rehearsal.budget import OutOfTime
-from mmseg_guard.rehearsal.runs import CannotRehearse
-from mmseg_guard.system.definitions import find_definitions
-
-
-class CannotFork:
-    """The parent has run a backward pass, after which torch allows none in a fork."""
+from mmseg_guard.openmmlab.user_modules import missing_import
+from mmseg_guard.rehearsal.inconclusive import why_inconclusive
 
 
 class Passed(NamedTuple):
-    stage: Stage
+    """A line for the report's list of what was checked."""
+
     what: str
 
 
@@ -41,44 +35,26 @@ class Proof(enum.Enum):
 
 class Failed(NamedTuple):
     failure: Failure
-    proof: Proof = Proof.FULL
+    proof: Proof
 
 
-def is_over_budget(error: BaseException) -> bool:
-    return isinstance(error, OutOfTime) or excuses.is_out_of_memory(error)
+# A finding comes from one of our own transforms.
+Event = Union[Passed, NotChecked, Failed, Finding]
 
 
-def _excuse(error: BaseException) -> str:
-    if isinstance(error, OutOfTime):
-        return 'it did not fit in the time allowed; see --rehearse-seconds'
-    if excuses.is_out_of_memory(error):
-        return 'it did not fit in the memory allowed; see --rehearse-gb'
-    if isinstance(error, (CannotRehearse, Unknown)):
-        return str(error)
-    if excuses.is_our_call(error):
-        return f'this version of mmseg is not known ({describe_error(error)})'
-    if excuses.is_about_weights(error):
-        return f'it may need the weights, which the rehearsal does not load ({describe_error(error)})'
-    return excuses.why_not_proven(error)
-
-
-def _lacks_an_import(failure: Failure) -> str:
-    """The user's own train script may import what the config does not."""
-    name = failure.building.type_name if failure.building and failure.building.registered else ''
-    for definition in find_definitions([name] if name else [], os.getcwd()).get(name, ()):
-        flag = command_line('--import', definition.module)
-        return f'{name} is in {definition.path}, which was not imported; add {flag} to the command'
-    return ''
-
-
-def judge(error: BaseException, what: str, stage: Stage, **facts: Any) -> Iterator[Any]:
-    """A NotChecked, a Failed, or the findings of one of our own transforms. ``facts`` are for ``capture_failure``."""
-    findings = [item for link in exception_chain(error) if isinstance(link, GuardError) for item in link.findings]
+def judge(error: BaseException, what: str, stage: Stage, proof: Proof, **facts: Any) -> list[Event]:
+    """What ``error`` says of the real run. ``facts`` are for ``capture_failure``."""
+    findings: list[Event] = []
+    for link in exception_chain(error):
+        if isinstance(link, GuardError):
+            findings += link.findings
     if findings:
-        yield from findings
-    elif _excuse(error):
-        yield NotChecked(what, _excuse(error))
-    else:
-        failure = capture_failure(error, stage, **facts)
-        reason = _lacks_an_import(failure)
-        yield NotChecked(what, reason) if reason else Failed(failure)
+        return findings
+    reason = why_inconclusive(error)
+    if reason:
+        return [NotChecked(what, reason)]
+    failure = capture_failure(error, stage, **facts)
+    # A custom train script may import what the config does not.
+    if failure.building and failure.building.registered:
+        reason = missing_import(failure.building.type_name)
+    return [NotChecked(what, reason) if reason else Failed(failure, proof)]

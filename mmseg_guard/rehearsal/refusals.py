@@ -14,6 +14,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import traceback
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterator, NoReturn
 from unittest import mock
@@ -43,6 +44,7 @@ _NETWORK_EVENTS = ('socket.connect', 'socket.getaddrinfo', 'socket.sendto')
 _REFUSED_BY_THE_KERNEL = re.compile(
     r'Permission denied|Bad file descriptor|readonly database|unable to open database file|disk I/O error'
 )
+_INSTALLED = re.compile(r'(site|dist)-packages')
 # Python reports files and programs to an audit hook from this version on.
 _HAS_AUDIT_EVENTS = sys.version_info >= (3, 8, 2)
 
@@ -141,6 +143,8 @@ def _is_about_an_unreadable_file(error: BaseException) -> bool:
 
 def _take_complaint() -> str:
     """A program may say that it was refused, and still exit with 0."""
+    if not are_on():
+        return ''
     try:
         with open(os.path.join(_state.folder, ERROR_OUTPUT), 'r+', errors='replace') as output:
             lines = [line.strip() for line in output if _REFUSED_BY_THE_KERNEL.search(line)]
@@ -150,9 +154,19 @@ def _take_complaint() -> str:
     return f'it writes outside its folder ({lines[0]}), {_FORBIDDEN}' if lines else ''
 
 
+def _remember(reason: str) -> None:
+    """An installed library that is being imported may look for updates or fill a cache, and works as well without."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code.co_name == '<module>' and frame.f_globals.get('__name__') != '__main__':
+            if _INSTALLED.search(frame.f_code.co_filename):
+                return
+            break
+    _state.refused.append(reason)
+
+
 def _refuse(what: str) -> NoReturn:
     reason = f'{what}, {_FORBIDDEN}'
-    _state.refused.append(reason)
+    _remember(reason)
     raise Forbidden(reason)
 
 
@@ -220,7 +234,7 @@ def _noting_failure(run: Callable[..., int]) -> Callable[..., int]:
         status = run(command, *arguments, **keywords)
         if status > 0:
             words = getattr(command, 'args', command)
-            _state.refused.append(f'it runs {words!r}, which fails in a trial, where it may write nothing')
+            _remember(f'it runs {words!r}, which fails in a trial, where it may write nothing')
         return status
 
     return noted

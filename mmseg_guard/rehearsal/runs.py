@@ -1,19 +1,19 @@
-"""What the rehearsal needs of a runner. v0/rehearsal.py and v1/rehearsal.py provide it."""
+"""What the rehearsal needs of a runner, which v0.py and v1.py provide, and what those two share."""
 
 from __future__ import annotations
 
+import abc
 import functools
-from typing import TYPE_CHECKING, Any, Callable, Iterable, Sequence
+from typing import Any, Callable, Iterable, Sequence
 
 from mmseg_guard.core.failure import Stage
 from mmseg_guard.errors import describe_error
-from mmseg_guard.rehearsal.excuses import why_not_proven
+from mmseg_guard.openmmlab.read.built_in import is_built_in
+from mmseg_guard.rehearsal import refusals
+from mmseg_guard.rehearsal.inconclusive import what_the_sandbox_lacks
+from mmseg_guard.rehearsal.outcome import NotChecked
 
-BUILT_IN_PACKAGES = ('torch', 'mmseg', 'mmcv', 'mmengine')
-
-
-class CannotRehearse(Exception):
-    """This part of the run is not one that we can try. The text says why."""
+NO_MIXED_PRECISION = NotChecked('mixed precision', 'it needs a GPU, so the rehearsal used float32')
 
 
 class Ready(BaseException):
@@ -21,114 +21,137 @@ class Ready(BaseException):
 
 
 class Progress:
-    """Where a run that is being built has got to, and what was left out on the way."""
+    """Where a rehearsal has got to, and what was left out on the way."""
 
     def __init__(self) -> None:
-        self.stage, self.key = Stage.START, ''
-        self.left_out: list[tuple[str, str]] = []
+        self.stage = Stage.START
+        # The part of the config that is being built.
+        self.key = ''
+        self.left_out: list[NotChecked] = []
         # The model may need what that hook does.
         self.lacks_a_hook = False
+        # The first thing that code other than a hook was refused in this stage.
+        self.refused = ''
 
     def at(self, key: str, stage: Stage = Stage.START) -> None:
         self.stage, self.key = stage, key
 
-    def leave_out(self, what: str, reason: str) -> None:
-        self.left_out.append((what, reason))
-
     def leave_out_hook(self, name: str, reason: str) -> None:
         self.lacks_a_hook = True
-        self.leave_out(f'the hook {name}', reason)
+        self.left_out.append(NotChecked(f'the hook {name}', reason))
+
+    def notice_refusals(self) -> None:
+        """Code may swallow a refusal, so the sandbox is asked."""
+        reason = refusals.take_reason()
+        self.refused = self.refused or reason
 
 
-if TYPE_CHECKING:
-    from typing import Protocol
+class RehearsedRun(abc.ABC):
+    """A real runner, stopped just before its first iteration. What it cannot try raises ``Unknown``."""
 
-    class RehearsedRun(Protocol):
-        """A real runner, stopped just before its first iteration."""
+    def __init__(self, config: Any, folder: str, progress: Progress) -> None:
+        self._config, self._folder, self._progress = config, folder, progress
+        # `start` sets these. The model has no wrapper, and a run that does not train has no loader.
+        self.model: Any = None
+        self.train_loader: Any = None
+        self.iterations = 0
 
-        model: Any
-        train_loader: Any
-        iterations: int
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Build the run, and call its hooks up to the first iteration."""
 
-        def __init__(self, config: Any, folder: str, progress: Progress) -> None: ...
-        def start(self) -> None: ...
-        def fetch_as_the_runner_does(self) -> None: ...
-        def labels_of(self, sample: Any) -> Any: ...
-        def preprocess(self, batch: Any) -> Any: ...
-        def train_step(self, batch: Any) -> None: ...
-        def evaluation_loader(self, stage: Stage, has_labels: bool) -> Any: ...
-        def evaluation_step(self, stage: Stage, batch: Any, samples: Sequence[int]) -> None: ...
-        def finish_evaluation(self, stage: Stage) -> None: ...
+    @abc.abstractmethod
+    def fetch_as_the_runner_does(self) -> None:
+        """For a loader with no batch, to get the error that the real run would."""
 
-    class LiveValidation(Protocol):
-        """The validation of a run that is about to train."""
+    @abc.abstractmethod
+    def labels_of(self, sample: Any) -> Any:
+        """Of a sample as the dataset gives it."""
 
-        loader: Any
+    @abc.abstractmethod
+    def preprocess(self, batch: Any) -> Any:
+        """The training batch as the model gets it."""
 
-        def predict(self, batch: Any) -> Any: ...
-        def score(self, batch: Any, samples: Sequence[int], predictions: Any) -> None: ...
-        def finish(self) -> None: ...
+    @abc.abstractmethod
+    def train_step(self, batch: Any) -> None:
+        """As the first iteration, each time: a run may be shorter than the list of cases."""
 
-    class LiveRun(Protocol):
-        """A run that is about to train. ``model`` has no wrapper."""
+    @abc.abstractmethod
+    def evaluation_loader(self, stage: Stage, has_labels: bool) -> Any:
+        """None where the run has no such stage, or it is the validation over again."""
 
-        model: Any
-        train_loader: Any
-        iterations: int
+    @abc.abstractmethod
+    def evaluation_step(self, stage: Stage, batch: Any, samples: Sequence[int]) -> None:
+        """Predict, and give the prediction to the metric. ``samples`` are the batch's indexes in the dataset."""
 
-        def config_to_rehearse(self, config: Any) -> Any: ...
-        def other_state(self) -> Sequence[Any]:
-            """What the model's code can change, outside the model."""
-
-        def validation(self) -> LiveValidation | None: ...
-
-
-def is_built_in(code: Any) -> bool:
-    """``code`` is a class or a function."""
-    return str(getattr(code, '__module__', '')).partition('.')[0] in BUILT_IN_PACKAGES
+    @abc.abstractmethod
+    def finish_evaluation(self, stage: Stage) -> None:
+        """Compute the final scores, and give them to the hooks."""
 
 
 def is_our_hook(hook: Any) -> bool:
     return any(kind.__name__ == 'SegGuardHook' for kind in type(hook).__mro__)
 
 
-def is_lazy(tensor: Any) -> bool:
-    return type(tensor).__name__ in ('UninitializedParameter', 'UninitializedBuffer')
+def hook_stages(hook_base: type) -> list[str]:
+    """The names of the methods that a runner calls."""
+    return [name for name in vars(hook_base) if name.startswith(('before_', 'after_'))]
 
 
-def weight_shapes(model: Any) -> list[tuple[int, ...]]:
-    return [tuple(weight.shape) for weight in model.parameters() if not is_lazy(weight)]
+def admits_hook(hook_class: Any, progress: Progress) -> bool:
+    """Hooks exist to have effects. So a custom one is called only where the kernel refuses its writes."""
+    if refusals.come_from_the_kernel() or not isinstance(hook_class, type) or is_built_in(hook_class):
+        return True
+    progress.leave_out_hook(hook_class.__name__, 'this system has no Landlock, to keep it from writing files')
+    return False
 
 
-def ask_for_no_weights(config: Any) -> None:
-    """timm and torchvision download inside a constructor. Every other model waits for ``init_weights``."""
-    if isinstance(config, dict) and config.get('pretrained') is True:
-        config['pretrained'] = False
-    for value in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
-        ask_for_no_weights(value)
+def build_hook(name: str, build: Callable[[], Any], progress: Progress) -> Any:
+    """What ``build`` returns. None if the hook is left out, since it needs what the sandbox lacks."""
+    progress.notice_refusals()
+    try:
+        built = build()
+    except Exception as error:
+        reason = refusals.take_reason(error) or what_the_sandbox_lacks(error)
+        if not reason:
+            raise
+        progress.leave_out_hook(name, reason)
+        return None
+    reason = refusals.take_reason()
+    if reason:
+        progress.leave_out_hook(name, reason)
+    return built
 
 
-def excuse_hook(hook: Any, stages: Iterable[str], progress: Progress) -> None:
-    """A hook meets no checkpoint, no logger and no GPU here. Where the user's own hook raises, it is left out."""
-    failed = False
+class WatchedHook:
+    """A hook meets no checkpoint, no logger and no GPU here. A custom one that raises or writes is called no more."""
 
-    def excused(method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def call(*arguments: Any, **keywords: Any) -> None:
-            nonlocal failed
-            try:
-                if not failed:
-                    method(*arguments, **keywords)
-            except Exception as error:
-                reason = why_not_proven(error)
-                if not reason and is_built_in(type(hook)):
-                    raise
-                failed = True
-                reason = reason or f'it raised in the rehearsal ({describe_error(error)})'
-                progress.leave_out_hook(type(hook).__name__, reason)
+    def __init__(self, hook: Any, progress: Progress) -> None:
+        self._hook, self._progress = hook, progress
+        self._is_left_out = False
 
-        return call
+    def watch(self, stages: Iterable[str]) -> None:
+        for stage in stages:
+            if hasattr(self._hook, stage):
+                method = getattr(self._hook, stage)
+                setattr(self._hook, stage, functools.wraps(method)(functools.partial(self._call, method)))
 
-    for stage in stages:
-        if hasattr(hook, stage):
-            setattr(hook, stage, excused(getattr(hook, stage)))
+    def _call(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+        if self._is_left_out:
+            return
+        self._progress.notice_refusals()
+        try:
+            method(*arguments, **keywords)
+        except Exception as error:
+            reason = refusals.take_reason(error) or what_the_sandbox_lacks(error)
+            if not reason and is_built_in(type(self._hook)):
+                raise
+            reason = reason or f'it raised in the rehearsal ({describe_error(error)})'
+        else:
+            reason = refusals.take_reason()
+            # A built-in hook that goes on has lost nothing that counts, such as the hash that it asks of git.
+            if reason and is_built_in(type(self._hook)):
+                return
+        if reason:
+            self._is_left_out = True
+            self._progress.leave_out_hook(type(self._hook).__name__, reason)

@@ -1,48 +1,50 @@
-"""mmcv 1.x's runners, for the rehearsal and for validating first."""
+"""Rehearsing with mmseg 0.x's ``train_segmentor`` and mmcv 1.x's runners."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import importlib
 import time
 from typing import Any, Callable, Mapping, Sequence
 
-import torch
-from mmcv.parallel import DataContainer, MMDataParallel, is_module_wrapper, scatter_kwargs
-from mmcv.runner import RUNNERS, BaseRunner, EpochBasedRunner, Hook, IterBasedRunner
+from mmcv.parallel import MMDataParallel
+from mmcv.runner import HOOKS, RUNNERS, BaseRunner, EpochBasedRunner, Hook, IterBasedRunner
 from mmcv.runner.iter_based_runner import IterLoader
 from mmseg.datasets import build_dataloader, build_dataset
 from mmseg.models import build_segmentor
 from mmseg.models.builder import SEGMENTORS
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.failure import Stage
-from mmseg_guard.rehearsal.isolation import CAN_REFUSE_WRITES
-from mmseg_guard.rehearsal.loading import in_this_process
+from mmseg_guard.errors import Unknown
+from mmseg_guard.openmmlab.read.built_in import is_built_in_function
+from mmseg_guard.openmmlab.validation_v0 import evaluation_hook, predict, unpacked
+from mmseg_guard.rehearsal.outcome import NotChecked
 from mmseg_guard.rehearsal.runs import (
-    CannotRehearse,
+    NO_MIXED_PRECISION,
     Progress,
     Ready,
-    ask_for_no_weights,
-    excuse_hook,
-    is_built_in,
+    RehearsedRun,
+    WatchedHook,
+    admits_hook,
+    build_hook,
+    hook_stages,
     is_our_hook,
 )
+from mmseg_guard.rehearsal.weights import ask_for_no_weights
 
-_HOOK_STAGES = tuple(name for name in vars(Hook) if name.startswith(('before_', 'after_')))
 _SPLIT_KEYS = ('train', 'val', 'test', 'train_dataloader', 'val_dataloader', 'test_dataloader')
-_NEEDS_GPU = 'it needs a GPU, so the rehearsal used float32'
-
-
-def evaluation_hook(runner: Any) -> Any:
-    """The hook that will validate. None if the run ends first."""
-    for hook in runner.hooks:
-        if hasattr(hook, 'dataloader') and hasattr(hook, 'interval'):
-            length = runner.max_epochs if getattr(hook, 'by_epoch', False) else runner.max_iters
-            start = getattr(hook, 'start', None)
-            if length is not None and (hook.interval if start is None else start) <= length:
-                return hook
-    return None
+# The config key that each of these builds, in the module of `train_segmentor` and in the runner.
+_BUILDERS_OF_TRAINING = {
+    'build_dataloader': 'data',
+    'build_optimizer': 'optimizer',
+    'build_runner': 'runner',
+    'build_dataset': 'data.val',
+    'EvalHook': 'evaluation',
+}
+_BUILDERS_OF_THE_RUNNER = {'register_lr_hook': 'lr_config', 'register_optimizer_hook': 'optimizer_config'}
 
 
 class _Scores:
@@ -57,7 +59,9 @@ class _Scores:
     def _is_built_in(self) -> bool:
         kind = type(self._scorer)
         methods = [getattr(kind, name, None) for name in ('pre_eval', 'evaluate')]
-        return all(map(is_built_in, methods)) and 'cityscapes' not in self._arguments.get('metric', ())
+        if None in methods or 'cityscapes' in self._arguments.get('metric', ()):
+            return False
+        return all(map(is_built_in_function, methods))
 
     def add(self, predictions: Any, samples: Sequence[int]) -> None:
         if self._is_built_in():
@@ -65,17 +69,8 @@ class _Scores:
 
     def finish(self) -> Mapping[str, float]:
         if not self._is_built_in():
-            raise CannotRehearse('this dataset scores in its own way, and may need the whole split')
+            raise Unknown('this dataset scores in its own way, and may need the whole split')
         return self._scorer.evaluate(self._results, **self._arguments)
-
-
-def _unpacked(batch: Any) -> Any:
-    """What one GPU would get. The scatter of mmcv before 1.4.4 is broken on the CPU."""
-    if isinstance(batch, DataContainer):
-        return batch.data[0]
-    if isinstance(batch, dict):
-        return {name: _unpacked(value) for name, value in batch.items()}
-    return type(batch)(map(_unpacked, batch)) if type(batch) in (list, tuple) else batch
 
 
 class _OnCpu(MMDataParallel):
@@ -85,25 +80,15 @@ class _OnCpu(MMDataParallel):
         super().__init__(model)
 
     def train_step(self, batch: Any, *arguments: Any, **keywords: Any) -> Any:
-        return self.module.train_step(_unpacked(batch), *arguments, **keywords)
-
-
-def _predict(model: Any, batch: Any) -> Any:
-    device = next(model.parameters()).device
-    keywords = scatter_kwargs((), batch, [device.index])[1][0] if device.type == 'cuda' else _unpacked(batch)
-    model.eval()
-    with torch.no_grad():
-        return model(return_loss=False, **keywords)
+        return self.module.train_step(unpacked(batch), *arguments, **keywords)
 
 
 def _require_built_in_script(config: Any) -> None:
     """A repository that wraps the segmentor, as DAFormer does with `uda`, does so in its own train script."""
     for key, value in config.items():
-        found = (
-            SEGMENTORS.get(value['type']) if isinstance(value, Mapping) and isinstance(value.get('type'), str) else None
-        )
-        if key != 'model' and hasattr(found, 'train_step'):
-            raise CannotRehearse(f"only this repository's own train script knows how to use `{key}`")
+        wrapper = SEGMENTORS.get(type_name(value))
+        if key != 'model' and hasattr(wrapper, 'train_step'):
+            raise Unknown(f"only this repository's own train script knows how to use `{key}`")
 
 
 def _prepare_config(config: Any, folder: str, progress: Progress) -> None:
@@ -114,14 +99,10 @@ def _prepare_config(config: Any, folder: str, progress: Progress) -> None:
     step = config.get('optimizer_config') or {}
     if 'Fp16' in str(step.get('type', '')) or step.get('use_fp16'):
         config.optimizer_config = {'grad_clip': step.get('grad_clip')}
-        progress.leave_out('mixed precision', _NEEDS_GPU)
-    hooks = config.get('custom_hooks') or []
-    config.custom_hooks = [hook for hook in hooks if CAN_REFUSE_WRITES or hook.get('type') == 'SegGuardHook']
-    for hook in hooks:
-        if hook not in config.custom_hooks:
-            progress.leave_out_hook(hook.get('type'), 'Python 3.7 cannot keep it from writing files')
+        progress.left_out.append(NO_MIXED_PRECISION)
     if any(mode != 'train' for mode, _ in config.get('workflow') or ()):
-        progress.leave_out('the losses of validation', 'only the training part of `workflow` is rehearsed')
+        reason = 'only the training part of `workflow` is rehearsed'
+        progress.left_out.append(NotChecked('the losses of validation', reason))
 
 
 def _without_sync_batch_norm(model: Any) -> Any:
@@ -141,14 +122,9 @@ class _OneBatch(list):
         return self[0]
 
 
-class RehearsedRun:
-    def __init__(self, config: Any, folder: str, progress: Progress) -> None:
-        self._config, self._folder, self._progress = config, folder, progress
-        self.model: Any = None
-        self.train_loader: Any = None
-        self.iterations = 0
-        self._evaluation: Any = None
-        self._scores: _Scores | None = None
+class RehearsedRunV0(RehearsedRun):
+    _evaluation: Any = None
+    _scores: _Scores | None = None
 
     def start(self) -> None:
         """What tools/train.py does, and then the real ``train_segmentor``."""
@@ -170,24 +146,38 @@ class RehearsedRun:
             training.train_segmentor(self.model, [dataset], config, validate=bool(config.data.get('val')), meta={})
 
     def _patched_training(self) -> Any:
+        """The module of ``train_segmentor``, which now notes what it builds and stops before it trains."""
         training = importlib.import_module('mmseg.apis.train')
-        kind = RUNNERS.get((self._config.get('runner') or {}).get('type', 'IterBasedRunner'))
-        if kind is not None:
-            if not issubclass(kind, (IterBasedRunner, EpochBasedRunner)) or not is_built_in(kind.run):
-                raise CannotRehearse(f'the runner {kind.__name__} runs its loop in its own way')
-            kind.run = lambda runner, loaders, *_, **__: self._stop_before_training(runner, loaders[0])
-        keys = {'build_dataloader': 'data', 'build_optimizer': 'optimizer', 'build_runner': 'runner'}
-        keys.update(build_dataset='data.val', EvalHook='evaluation', build_from_cfg='custom_hooks')
-        for name in keys.keys() & vars(training).keys():
-            setattr(training, name, self._noting(keys[name], getattr(training, name)))
-        for key, name in (('lr_config', 'register_lr_hook'), ('optimizer_config', 'register_optimizer_hook')):
-            setattr(BaseRunner, name, self._noting(key, getattr(BaseRunner, name)))
+        self._stop_the_runner()
+        for owner, builders in ((training, _BUILDERS_OF_TRAINING), (BaseRunner, _BUILDERS_OF_THE_RUNNER)):
+            for name, key in builders.items():
+                if hasattr(owner, name):
+                    setattr(owner, name, self._noting(key, getattr(owner, name)))
+        if hasattr(training, 'build_from_cfg'):
+            vars(training)['build_from_cfg'] = functools.partial(self._build_custom_hook, training.build_from_cfg)
         if hasattr(training, 'MMDataParallel'):
             vars(training)['MMDataParallel'] = _OnCpu
-            self.model.cuda = lambda *device: self.model
         # The epoch runner rests for two seconds before each epoch.
         time.sleep = lambda seconds: None
         return training
+
+    def _stop_the_runner(self) -> None:
+        kind = RUNNERS.get((self._config.get('runner') or {}).get('type', 'IterBasedRunner'))
+        if kind is None:
+            # Building it will raise.
+            return
+        if not issubclass(kind, (IterBasedRunner, EpochBasedRunner)) or not is_built_in_function(kind.run):
+            raise Unknown(f'the runner {kind.__name__} runs its loop in its own way')
+        kind.run = lambda runner, loaders, *_, **__: self._stop_before_training(runner, loaders[0])
+
+    def _build_custom_hook(self, build: Callable[..., Any], config: Any, *arguments: Any, **keywords: Any) -> Any:
+        """A hook that does nothing takes the place of one that is left out."""
+        self._progress.at('custom_hooks')
+        name = type_name(config)
+        if not admits_hook(HOOKS.get(name), self._progress):
+            return Hook()
+        hook = build_hook(name, functools.partial(build, config, *arguments, **keywords), self._progress)
+        return Hook() if hook is None else hook
 
     def _noting(self, key: str, build: Callable[..., Any]) -> Callable[..., Any]:
         def noted(*arguments: Any, **keywords: Any) -> Any:
@@ -198,21 +188,25 @@ class RehearsedRun:
 
     def _stop_before_training(self, runner: Any, loader: Any) -> None:
         self._progress.at('')
-        self._runner, self.train_loader = runner, in_this_process(loader)
+        self._runner, self.train_loader = runner, loader
         if isinstance(runner, EpochBasedRunner):
             runner._max_iters = runner.max_epochs * len(loader)
         self.iterations = runner.max_iters
         self._evaluation = evaluation_hook(runner)
-        runner.hooks[:] = [hook for hook in runner.hooks if not hasattr(hook, 'dataloader') and not is_our_hook(hook)]
+        runner.hooks[:] = filter(self._is_to_be_called, list(runner.hooks))
         # `mmseg-guard run` would add our hook again.
         register = runner.register_hook
         runner.register_hook = lambda hook, *rest, **named: is_our_hook(hook) or register(hook, *rest, **named)
         for hook in runner.hooks:
-            excuse_hook(hook, _HOOK_STAGES, self._progress)
+            WatchedHook(hook, self._progress).watch(hook_stages(Hook))
         runner.call_hook('before_run')
         if isinstance(runner, IterBasedRunner):
             runner.call_hook('before_epoch')
         raise Ready
+
+    def _is_to_be_called(self, hook: Any) -> bool:
+        evaluates = hasattr(hook, 'dataloader')
+        return not evaluates and not is_our_hook(hook) and admits_hook(type(hook), self._progress)
 
     def fetch_as_the_runner_does(self) -> None:
         if isinstance(self._runner, IterBasedRunner):
@@ -225,19 +219,17 @@ class RehearsedRun:
         return batch
 
     def train_step(self, batch: Any) -> None:
-        # Every case is a first iteration: a run may be shorter than the list of cases.
         self._runner._iter = self._runner._epoch = 0
         self._runner.train(_OneBatch([batch]))
 
     def evaluation_loader(self, stage: Stage, has_labels: bool) -> Any:
-        """None where the run has no such stage, or it is the validation over again."""
         if stage is Stage.TEST:
             return self._test_loader()
         if self._evaluation is None:
             return None
         dataset = self._evaluation.dataloader.dataset
         self._scores = _Scores(dataset, self._evaluation.eval_kwargs)
-        return in_this_process(self._evaluation.dataloader)
+        return self._evaluation.dataloader
 
     def _test_loader(self) -> Any:
         """As tools/test.py builds it."""
@@ -253,10 +245,10 @@ class RehearsedRun:
         self._progress.at('data')
         options = {name: value for name, value in data.items() if name not in _SPLIT_KEYS}
         options.update({'samples_per_gpu': 1, 'shuffle': False, 'dist': False, **data.get('test_dataloader', {})})
-        return in_this_process(build_dataloader(dataset, **options))
+        return build_dataloader(dataset, **options)
 
     def evaluation_step(self, stage: Stage, batch: Any, samples: Sequence[int]) -> None:
-        predictions = _predict(self.model, batch)
+        predictions = predict(self.model, batch)
         if self._scores:
             self._scores.add(predictions, samples)
 
@@ -278,52 +270,3 @@ class _Scored:
 
     def evaluate(self, *arguments: Any, **keywords: Any) -> Mapping[str, float]:
         return self._scores
-
-
-class LiveRun:
-    def __init__(self, runner: Any, train_loader: Any) -> None:
-        self._runner, self.train_loader = runner, train_loader
-        self.model = runner.model.module if is_module_wrapper(runner.model) else runner.model
-        self.iterations = (runner.max_iters or 0) - runner.iter
-
-    def config_to_rehearse(self, config: Any) -> Any:
-        """Building the run has edited its config, so that it cannot be built again."""
-        config = type(config)(copy.deepcopy(dict(config.items())))
-        schedule, model = config.get('lr_config') or {}, config.get('model') or {}
-        if 'type' in schedule and 'policy' not in schedule:
-            schedule['policy'] = schedule.pop('type').rpartition('LrUpdaterHook')[0]
-        if model.get('pretrained'):
-            model['pretrained'] = None
-        return config
-
-    def other_state(self) -> Sequence[Any]:
-        return self._runner.hooks
-
-    def validation(self) -> LiveValidation | None:
-        hook = evaluation_hook(self._runner)
-        if hook is None:
-            return None
-        if not is_built_in(type(hook)):
-            raise CannotRehearse(f'{type(hook).__name__} validates in its own way')
-        if next(self.model.parameters()).device.type not in ('cpu', 'cuda'):
-            raise CannotRehearse('the model is neither on a CPU nor on a CUDA device')
-        return LiveValidation(hook, self.model)
-
-
-class LiveValidation:
-    """``score`` and ``finish`` are called in a child process, on a copy of this object."""
-
-    def __init__(self, hook: Any, model: Any) -> None:
-        self.loader = hook.dataloader
-        self._scores = _Scores(hook.dataloader.dataset, hook.eval_kwargs)
-        # A function is not copied with this object, and so neither is the model.
-        self._predict = lambda batch: _predict(model, batch)
-
-    def predict(self, batch: Any) -> Any:
-        return self._predict(batch)
-
-    def score(self, batch: Any, samples: Sequence[int], predictions: Any) -> None:
-        self._scores.add(predictions, samples)
-
-    def finish(self) -> None:
-        self._scores.finish()

@@ -120,6 +120,17 @@ def test_reading_and_temporary_files_are_allowed(home, temporary, any_system):
     Path('afterwards').write_text('the caller may write')
 
 
+def test_a_library_that_tries_a_write_when_it_is_imported_spoils_no_trial(home, tmp_path, monkeypatch):
+    for folder, name in (('site-packages', 'eager_library'), ('project', 'eager_plugin')):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / f'{name}.py').write_text("try: open('cache', 'w')\nexcept OSError: pass\n")
+        monkeypatch.syspath_prepend(tmp_path / folder)
+    assert in_sandbox(lambda: __import__('eager_library').__name__) == 'eager_library'
+    with pytest.raises(Unknown, match='it writes to cache'):
+        in_sandbox(lambda: __import__('eager_plugin').__name__)
+    assert not Path('cache').exists()
+
+
 def test_the_kernel_refuses_what_python_cannot_see(home, landlock):
     before = contents(home)
     library = ctypes.CDLL(None)

@@ -20,7 +20,6 @@ from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.walk import built_leaves, config_leaves
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS
-from mmseg_guard.transforms import SafePad
 
 # A custom train script may register a class, or prepare whatever else is missing.
 _UNPROVEN = (RUN_FAILS, 'unregistered-type')
@@ -58,25 +57,31 @@ def build_split(
     Custom constructors are tried in ``sandbox`` first, and run in this process only if they left no trace there.
     A custom step that did is not built. For a custom dataset that did, ``Unknown`` is raised.
     """
-    if sandbox is not None and _has_custom_code(config):
+    if sandbox is not None and _runs_custom_code(config):
         try:
             _try_building(split, key, config, with_files, sandbox)
         except Unknown as reason:
-            config = _without_custom_steps(config, f'when it is built, {reason}')
+            if not _custom_constructors(config):
+                raise
+            config = _without_custom_constructors(config, f'when it is built, {reason}')
             _try_building(split, key, config, with_files, sandbox)
     return _build(split, key, config, report, with_files)
 
 
-def _custom_parts(config: Any, registry: str) -> Iterator[tuple[str, Any]]:
-    """The name and the config of each."""
-    for key, value in walk_dicts(config):
-        part = Component(key, value, registry=registry)
-        if part.cls is not None and not part.is_built_in:
-            yield part.name, value
+def _classes_in(config: Any, registry: str) -> Iterator[Component]:
+    parts = (Component(key, value, registry=registry) for key, value in walk_dicts(config))
+    return (part for part in parts if part.cls is not None)
 
 
-def _has_custom_code(config: Any) -> bool:
-    return any(_custom_parts(config, 'DATASETS')) or any(_custom_parts(config, 'TRANSFORMS'))
+def _custom_constructors(config: Any) -> list[Component]:
+    """The steps that run custom code when they are built."""
+    return [step for step in _classes_in(config, 'TRANSFORMS') if not step.runs_built_in('__new__', '__init__')]
+
+
+def _runs_custom_code(config: Any) -> bool:
+    """When it is built. A dataset's constructor may call any of its methods."""
+    has_custom_dataset = not all(dataset.is_built_in for dataset in _classes_in(config, 'DATASETS'))
+    return has_custom_dataset or bool(_custom_constructors(config))
 
 
 def _try_building(split: Split, key: str, config: Any, with_files: bool, sandbox: Callable[..., Any]) -> None:
@@ -93,8 +98,8 @@ def _try_building(split: Split, key: str, config: Any, with_files: bool, sandbox
         return
 
 
-def _without_custom_steps(config: Any, reason: str) -> Any:
-    """A copy of the config, whose files can still be listed. Each custom step raises ``Unknown`` if it is called."""
+def _without_custom_constructors(config: Any, reason: str) -> Any:
+    """A copy of the config, whose files can still be listed. Such a step raises ``Unknown`` if it is called."""
 
     def ignore(step: Any, **arguments: Any) -> None:
         pass
@@ -103,8 +108,9 @@ def _without_custom_steps(config: Any, reason: str) -> Any:
         raise Unknown(reason)
 
     config = copy.deepcopy(config)
-    for name, step in list(_custom_parts(config, 'TRANSFORMS')):
-        step['type'] = type(name, (), {'__init__': ignore, '__call__': refuse, '__module__': 'custom'})
+    members = {'__init__': ignore, '__call__': refuse, '__module__': 'custom'}
+    for step in _custom_constructors(config):
+        step.in_config['type'] = type(step.name, (), members)
     return config
 
 
@@ -153,9 +159,10 @@ def _stand_ins(key: str, config: Any, report: Report, with_files: bool) -> Any:
 def _drop_refused_arguments(key: str, steps: Sequence[Any], report: Report) -> None:
     """SafePad refuses a wrong fill value. Report that, and check the rest as if it were left out."""
     for index, step in enumerate(steps):
-        if type_name(step) == SafePad.__name__:
+        safe_pad = Component(key, step, registry='TRANSFORMS').cls if type_name(step) == 'SafePad' else None
+        if safe_pad is not None:
             try:
-                SafePad(**{name: value for name, value in step.items() if name not in ('type', '_scope_')})
+                safe_pad(**{name: value for name, value in step.items() if name not in ('type', '_scope_')})
             except GuardError as error:
                 for finding in error.findings:
                     report.findings.append(dataclasses.replace(finding, config_keys=(f'{key}.{index}',)))

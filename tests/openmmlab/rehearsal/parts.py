@@ -13,7 +13,7 @@ HOOKS = (
 )
 
 
-def _indented(body):
+def indented(body):
     return ''.join(f'        {line}\n' for line in body.split('\n'))
 
 
@@ -22,8 +22,8 @@ def own_head(project, forward, init='pass', prelude=''):
     project.plugin(
         f'import random, torch\nfrom mmseg.models.decode_heads import FCNHead\n{prelude}\n'
         '@MODELS.register_module()\nclass OwnHead(FCNHead):\n'
-        f'    def __init__(self, **arguments):\n        super().__init__(**arguments)\n{_indented(init)}'
-        f'    def forward(self, inputs):\n        scores = super().forward(inputs)\n{_indented(forward)}'
+        f'    def __init__(self, **arguments):\n        super().__init__(**arguments)\n{indented(init)}'
+        f'    def forward(self, inputs):\n        scores = super().forward(inputs)\n{indented(forward)}'
         '        return scores\n'
     )
     project.set('model.decode_head.type', 'OwnHead')
@@ -32,7 +32,7 @@ def own_head(project, forward, init='pass', prelude=''):
 def own_hook(project, stage, body):
     project.plugin(
         f'{HOOKS}@HOOKS.register_module()\nclass OwnHook(Hook):\n    def {stage}(self, runner, **_):\n'
-        f"        model = getattr(runner.model, 'module', runner.model)\n{_indented(body)}"
+        f"        model = getattr(runner.model, 'module', runner.model)\n{indented(body)}"
     )
     project.config['custom_hooks'].append(dict(type='OwnHook'))
 
@@ -82,11 +82,12 @@ def passed(report):
 class Outcome:
     """Of the command. The process of the tests may have run a backward pass, and its fork could not rehearse."""
 
-    def __init__(self, project):
-        finished = project.command('check', project.write(), '--format', 'json')
+    def __init__(self, project, *flags):
+        finished = project.command('check', project.write(), '--format', 'json', *flags)
         assert '{\n' in finished.output, finished.output
         report, _ = json.JSONDecoder().raw_decode(finished.output[finished.output.index('{\n') :])
         self.status, self.checked, self.findings = finished.status, report['checked'], report['findings']
+        self.output = finished.output
         self.skipped, self.passed = '\n'.join(report['skipped']), passed(self)
         self.errors = [finding for finding in self.findings if finding['severity'] == 'error']
 

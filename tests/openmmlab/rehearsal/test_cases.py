@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from mmseg_guard.rehearsal.cases import SplitFacts, evaluation_cases, extreme_cases, read_epoch
+from mmseg_guard.data.hard_batches import SplitFacts
+from mmseg_guard.rehearsal.cases import evaluation_cases, extreme_cases, read_epoch
 
 
 def random_split(seed):

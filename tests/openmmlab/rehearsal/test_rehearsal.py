@@ -1,6 +1,6 @@
 """`check` rehearses: it finds the hard cases, blames no valid run, and leaves no trace."""
 
-from unittest import mock
+import os
 
 import numpy as np
 import pytest
@@ -139,9 +139,8 @@ def test_sizes_that_the_sampler_keeps_apart_are_not_put_in_one_batch(project):
 @pytest.mark.parametrize(
     'code, reason',
     [
-        ('scores = scores.cuda()', 'it needs a GPU'),
+        ('torch.cuda.get_device_name()', 'it needs a GPU'),
         ('assert scores.is_cuda', 'it needs a GPU'),
-        ("scores = scores + torch.zeros(1, device='cuda')", 'it needs a GPU'),
         ('torch.distributed.all_reduce(scores)', 'it needs several processes'),
         ('scores = scores if scores.is_cuda else scores[99]', 'code that is for the CPU only'),
         ("open('notes.txt', 'w')", 'it writes to notes.txt'),
@@ -191,7 +190,9 @@ def test_the_users_hooks_run_and_a_failure_without_one_is_only_a_warning(project
     parts.own_hook(project, 'before_run', 'model.decode_head.scale = 2')
     assert no_error(project).findings == []
     project.config['custom_hooks'].pop()
-    parts.own_hook(project, 'before_run', "model.decode_head.scale = __import__('torch').ones(1).cuda()")
+    parts.own_hook(
+        project, 'before_run', "model.decode_head.scale = __import__('torch').cuda.get_device_capability()[0]"
+    )
     outcome = no_error(project)
     assert [finding['code'] for finding in outcome.findings] == ['run-fails']
     assert 'the hook OwnHook: it needs a GPU' in outcome.skipped
@@ -214,19 +215,18 @@ def test_errors_of_the_rules_come_first(project):
 @pytest.mark.slow
 def test_a_new_python_does_the_work_where_a_fork_cannot(project, monkeypatch):
     parts.own_head(project, 'assert self.training')
-    monkeypatch.setattr('mmseg_guard.common.isolation.CAN_FORK', False)
+    monkeypatch.setattr('mmseg_guard.rehearsal.sandbox.CAN_FORK', False)
     report = project.check(rehearse=True)
     assert (codes(report), passed(report)) == (['run-fails'], ['training']), report.skipped
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(MAJOR == 0, reason='0.x has no configs in pure Python')
-def test_beside_a_gpu_a_new_python_takes_a_config_in_pure_python(project, monkeypatch):
+def test_where_a_fork_cannot_train_a_new_python_takes_a_config_in_pure_python(project, monkeypatch):
     parts.odd_validation_image(project)
     path = project.root / project.write()
     path.write_text('from mmseg.models import UNet\n' + path.read_text().replace("'UNet'", 'UNet'))
-    monkeypatch.setattr('mmseg_guard.rehearsal.run.torch', mock.Mock(**{'cuda.is_available': lambda: True}))
-    monkeypatch.setattr('mmseg_guard.rehearsal.run.in_fork', None)
+    monkeypatch.setattr('mmseg_guard.rehearsal.run._backward_pass', os.abort)
     report = project.check(path, rehearse=True)
     assert (codes(report), passed(report)) == (['size-not-divisible'], ['training']), report.skipped
 
