@@ -21,10 +21,15 @@ TOPICS: Mapping[str, tuple[str, ...] | None] = {
     'channels': ('rgb', 'bgr'),
     'first-line': ('title', 'class'),
     'numbers': ('ids', 'names'),
+    'lines': ('names',),
+    'class-files': ('per-folder', 'unused'),
+    'zero': ('background', 'first-class'),
+    'stored': ('colors', 'ids'),
     'void': ('ignored', 'class'),
     'same-name': ('one-class', 'two-classes'),
+    'format': ('labelme', 'COCO'),
     'image': ('own-name', 'image-path'),
-    'coordinates': ('fractions', 'pixels'),
+    'coordinates': ('fractions', 'percent', 'pixels'),
     'shapes': ('right',),
 }
 

@@ -94,12 +94,5 @@ def split_of(path: str) -> Split | None:
     return None
 
 
-def likeness(one: str, other: str) -> tuple[bool, int, int]:
-    """How well two paths belong together: not in different splits, with many words in common and few that differ."""
-    splits = {split_of(one), split_of(other)} - {None}
-    ours, theirs = ({word for word in words_of(path) if word not in _CONTENT_OF} for path in (one, other))
-    return len(splits) < 2, len(ours & theirs), -len(ours ^ theirs)
-
-
 def stem_of(name: str) -> str:
     return os.path.splitext(name)[0]

@@ -5,9 +5,7 @@ from __future__ import annotations
 import fnmatch
 import os
 from dataclasses import dataclass, field
-from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
-
-import numpy as np
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from mmseg_guard.common.wording import command_line, listing, short_path
 from mmseg_guard.core.dataset import Split
@@ -15,26 +13,10 @@ from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions
 from mmseg_guard.data.pairing import has_image_extension, walk_files
 from mmseg_guard.data.polygon_files import PolygonFormat
 from mmseg_guard.errors import CannotRun
+from mmseg_guard.init.formats.shapes import Drawing
 
 # The record that marks a folder as written by `fix` or `init`.
 _OUR_RECORD = 'fix.json'
-
-
-class Shape(NamedTuple):
-    # None for a region whose class is not known.
-    label: str | None
-    # Gives the pixels that it covers, for a height and a width.
-    covers: Callable[[int, int], np.ndarray]
-
-
-class Drawing(NamedTuple):
-    """The polygons of one image, from the bottom to the top."""
-
-    # The JSON file that holds them.
-    source: str
-    height: int
-    width: int
-    shapes: Sequence[Shape]
 
 
 class Sample(NamedTuple):

@@ -3,87 +3,79 @@
 from __future__ import annotations
 
 import collections
-import functools
 import itertools
-import math
-from typing import Mapping, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from mmseg_guard.common.values import Value
 from mmseg_guard.common.wording import count
 from mmseg_guard.core.answers import IGNORE, Answer, Answers
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.class_files import MOST_CLASSES
-from mmseg_guard.init.classes import Classes, display_color, unanswered
+from mmseg_guard.init.classes import Classes, display_color
 from mmseg_guard.init.contents import Contents
 from mmseg_guard.labels.mapping import Stored
+from mmseg_guard.relabel.guesses import WHITES, are_ids, classes_in_bands, is_two_level, noise_peaks
 
-ORIGIN = 'numbered, because no file names them; to name them, add {}'
+_ORIGIN = 'numbered, because no file names them; to name them, add {}'
 # More values than this, unless they count up from 0, are soft edges or noise.
 _MOST_VALUES = 40
-# The highest raw id of Cityscapes. Up to here, a sample of a dataset may lack many of its ids.
-_HIGHEST_SPARSE_ID = 33
-_WHITES = (255, 2**16 - 1)
+# Among values that were chosen for the eye, this many that each cover less than this share are blends or slips.
+_FEWEST_STRAYS, _LEAST_CLASS_SHARE = 3, 1e-4
 
 
-def is_two_level(pixels: Mapping[Stored, int]) -> bool:
-    """Black and white with noise or soft edges, or probabilities."""
-    levels = [(key.rgb[1], number) for key, number in pixels.items() if key.rgb[1] == key.rgb[1]]
-    if any(max(key.rgb) - min(key.rgb) > 40 for key in pixels):
-        return False
-    if not levels or max(levels)[0] <= 1:
-        return any(0 < level < 1 for level, _ in levels)
-    between = [number for level, number in levels if 16 < level < 240]
-    return len(between) > 8 and 7 * sum(between) < sum(pixels.values()) and max(levels)[0] >= 240
+class _Numbering(NamedTuple):
+    # The values that each get a class.
+    values: Sequence[Value] = ()
+    # Where there are none: a class count with which the planner reads the masks, or asks.
+    fewest_classes: int = 2
 
 
-def are_ids(levels: Sequence[float]) -> bool:
-    """Whether these count the classes, maybe with gaps. 0, 50, 100 do not: they were chosen for the eye."""
-    if not all(level in range(255) for level in levels):
-        return False
-    step = functools.reduce(math.gcd, map(int, levels), 0)
-    return not levels or max(levels) < 2 * len(levels) or (max(levels) <= _HIGHEST_SPARSE_ID and step < 5)
-
-
-def _band_count(keys: Sequence[Stored]) -> int:
-    """For one band per class. A pixel that is in no band is a background."""
-    values = [key.value for key in keys if isinstance(key.value, tuple)]
-    if not values or any(sum(value) > 1 for value in values):
-        return 0
-    return len(values[0]) + any(not any(value) for value in values) if any(map(any, values)) else 0
-
-
-def _values_to_number(stored: Contents, answers: Answers) -> tuple[list[Value], int]:
-    """The values that each get a class. Or else none, and a class count with which the planner reads them or asks."""
-    pixels = unanswered(stored, answers)
-    lossy = stored.lossy
-    if is_two_level(collections.Counter(pixels) + lossy) or 0 < len(lossy) <= 4:
-        return [], 2
-    if lossy and not answers.values:
-        raise _too_many('are JPEG files, whose noise hides how many classes there are')
-    if _band_count(list(pixels)):
-        return [], _band_count(list(pixels))
-    opaque = [key for key in pixels if key.alpha is None or 2 * key.alpha >= max(k.alpha or 0 for k in pixels)]
-    if any(key.number is None for key in opaque):
-        colors: list[Value] = sorted({key.rgb for key in opaque})
-        if len(colors) > _MOST_VALUES:
-            raise _too_many(f'hold {count(len(colors), "colour")} or more, too many to give each a class')
-        return colors, 0
-    numbers = {key.number for key in opaque if key not in stored.no_data or key.number == 0}
-    levels = sorted(number for number in numbers if number is not None and number >= 0 and number not in _WHITES)
-    if not are_ids(levels) and len(levels) > _MOST_VALUES:
-        raise _too_many(f'hold {count(len(levels), "value")} or more, too many to give each a class')
-    if not are_ids(levels) and numbers.intersection(_WHITES):
-        # White may be the last class, or "unlabelled".
-        return [], len(levels) + 1
-    return list(levels), 0
-
-
-def _too_many(problem: str) -> CannotRun:
+def _too_many(number: int, noun: str) -> CannotRun:
     return CannotRun(
-        f'no file names the classes, and the masks {problem}\n'
-        'Say what the classes are, with --colors FILE (rows of name,r,g,b), --classes FILE or --num-classes N.\n'
-        'To see what the masks hold, run: mmseg-guard scan MASK_DIR'
+        f'no file names the classes, and the masks hold {count(number, noun)} or more, too many to give each a class\n'
+        'If these are the photos, or masks of single objects, give the folder of the class masks with --masks.\n'
+        'If not, say what the classes are: give --colors and a file with a row name,r,g,b for each colour.'
     )
+
+
+def _opaque(keys: Sequence[Stored]) -> list[Stored]:
+    highest_alpha = max((key.alpha or 0 for key in keys), default=0)
+    return [key for key in keys if key.alpha is None or 2 * key.alpha >= highest_alpha]
+
+
+def _number_levels(keys: Sequence[Stored], stored: Contents) -> _Numbering:
+    numbers = {key.number for key in keys if key not in stored.no_data or key.number == 0}
+    levels = sorted(number for number in numbers if number is not None and number >= 0 and number not in WHITES)
+    if are_ids(levels):
+        return _Numbering(levels)
+    main = [key.number for key in keys if stored.exact[key] >= _LEAST_CLASS_SHARE * stored.pixels]
+    if len(set(main)) > 1 and len(set(levels) - set(main)) >= _FEWEST_STRAYS:
+        return _Numbering(fewest_classes=len(set(main)))
+    if len(levels) > _MOST_VALUES:
+        raise _too_many(len(levels), 'value')
+    if numbers.intersection(WHITES):
+        # White may be the last class, or "unlabelled".
+        return _Numbering(fewest_classes=len(levels) + 1)
+    return _Numbering(levels)
+
+
+def _numbering(stored: Contents, answers: Answers) -> _Numbering:
+    if answers.num_classes:
+        return _Numbering(fewest_classes=answers.num_classes)
+    pixels = stored.unanswered(answers)
+    if is_two_level(collections.Counter(pixels) + stored.lossy):
+        return _Numbering()
+    if stored.lossy and not answers.values:
+        return _Numbering(fewest_classes=len(noise_peaks(stored.lossy)))
+    if classes_in_bands(pixels):
+        return _Numbering(fewest_classes=classes_in_bands(pixels))
+    opaque = _opaque(list(pixels))
+    if all(key.number is not None for key in opaque):
+        return _number_levels(opaque, stored)
+    colors = sorted({key.rgb for key in opaque})
+    if len(colors) > _MOST_VALUES:
+        raise _too_many(len(colors), 'colour')
+    return _Numbering(colors)
 
 
 def _value_name(value: Value) -> str:
@@ -92,37 +84,50 @@ def _value_name(value: Value) -> str:
     return f'value_{value:g}'
 
 
-def _first_free(taken: Mapping[int, str]) -> int:
-    return next(index for index in itertools.count() if index not in taken)
+def _first_free(names: Mapping[int, str]) -> int:
+    return next(index for index in itertools.count() if index not in names)
 
 
-def _named_by_answers(answers: Answers, taken: dict[int, str]) -> None:
+def _keeps_ids(values: Sequence[Value], answers: Answers) -> bool:
+    """Whether the values are class ids as they are."""
+    levels = [value for value in values if not isinstance(value, tuple)]
+    first = int(bool(answers.reduce_zero))
+    answers_first = any(answer.value == first and answer.target != IGNORE for answer in answers.values)
+    return len(levels) == len(values) and are_ids(levels) and (first in levels or answers_first)
+
+
+def _add_answered_names(answers: Answers, names: dict[int, str]) -> None:
     """``--map 255=crack`` names a class. It keeps the stored value as its id where that is next in line."""
-    for answer in answers.values:
-        if isinstance(answer.target, str) and answer.target != IGNORE and answer.target not in taken.values():
-            own_id = answer.value if isinstance(answer.value, int) else -1
-            fits = 0 <= own_id < len(taken) + len(answers.values) and own_id not in taken and not answers.reduce_zero
-            taken[own_id if fits else _first_free(taken)] = answer.target
+    for value, name, *_ in answers.values:
+        if not isinstance(name, str) or name == IGNORE or name in names.values():
+            continue
+        next_ids = range(0 if answers.reduce_zero else len(names) + len(answers.values))
+        if isinstance(value, int) and value in next_ids and value not in names:
+            names[value] = name
+        else:
+            names[_first_free(names)] = name
 
 
 def numbered_classes(stored: Contents, answers: Answers) -> Classes:
-    values, fewest = ([], answers.num_classes) if answers.num_classes else _values_to_number(stored, answers)
-    levels = [value for value in values if not isinstance(value, tuple)]
-    first = int(bool(answers.reduce_zero))
-    starts_low = first in levels or any(answer.value == first and answer.target != IGNORE for answer in answers.values)
-    keeps_ids = len(levels) == len(values) and are_ids(levels) and starts_low
+    values, fewest_classes = _numbering(stored, answers)
+    keeps_ids = _keeps_ids(values, answers)
     targets = [answer.target for answer in answers.values if isinstance(answer.target, int)]
-    taken = {target: f'class_{target}' for target in targets if 0 <= target < MOST_CLASSES}
-    ids: dict[Value, int] = {}
+    names = {target: f'class_{target}' for target in targets if 0 <= target < MOST_CLASSES}
+    moved: dict[Value, int] = {}
     for value in values:
-        ids[value] = int(value) - first if keeps_ids and not isinstance(value, tuple) else _first_free(taken)
-        taken[ids[value]] = f'class_{ids[value]}' if keeps_ids else _value_name(value)
-    _named_by_answers(answers, taken)
-    names = [taken.get(index, f'class_{index}') for index in range(max(2, fewest, max(taken, default=0) + 1))]
-    colors = {index: tuple(map(int, value)) for value, index in ids.items() if isinstance(value, tuple)}
-    palette = [colors.get(index) or display_color(index) for index in range(len(names))]
+        if keeps_ids and not isinstance(value, tuple):
+            index = int(value) - bool(answers.reduce_zero)
+            names[index] = f'class_{index}'
+        else:
+            moved[value] = _first_free(names)
+            names[moved[value]] = _value_name(value)
+    _add_answered_names(answers, names)
+    indexes = range(max(2, fewest_classes, max(names, default=0) + 1))
+    all_names = [names.get(index, f'class_{index}') for index in indexes]
+    colors = {index: tuple(map(int, value)) for value, index in moved.items() if isinstance(value, tuple)}
+    palette = [colors.get(index) or display_color(index) for index in indexes]
     if colors:
         table = tuple((color, index) for index, color in colors.items())
-        return Classes(names, palette, ORIGIN.format('--colors FILE'), Answers(table=table))
-    stated = () if keeps_ids else tuple(Answer(value, index, optional=True) for value, index in ids.items())
-    return Classes(names, palette, ORIGIN.format('--classes FILE'), Answers(stated))
+        return Classes(all_names, palette, _ORIGIN.format('--colors FILE'), Answers(table=table))
+    stated = tuple(Answer(value, index, optional=True) for value, index in moved.items())
+    return Classes(all_names, palette, _ORIGIN.format('--classes FILE'), Answers(stated))

@@ -13,18 +13,22 @@ from PIL import Image
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, Pair, Split
+from mmseg_guard.core.questions import Assumptions
 from mmseg_guard.data.overlap import alike_images
+from mmseg_guard.data.polygon_files import PolygonFormat
 from mmseg_guard.data.scan import PairRequest, ScanRequest
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.class_files import ClassFile, choose_class_file
-from mmseg_guard.init.classes import Classes, named_classes, polygon_classes
+from mmseg_guard.init.class_files import ClassFile, choose_class_files
+from mmseg_guard.init.class_sources import join_sources
+from mmseg_guard.init.classes import Classes, polygon_classes
 from mmseg_guard.init.contents import Contents
 from mmseg_guard.init.files import Choices, DataFolder, Export, Sample
 from mmseg_guard.init.folders import Folders, as_folders, mask_names
-from mmseg_guard.init.formats.polygons import COCO, draw
+from mmseg_guard.init.formats.shapes import draw
 from mmseg_guard.init.groups import is_for_augmented
 from mmseg_guard.init.layout import find_export, left_out_notes
 from mmseg_guard.init.merging import merge_masks
+from mmseg_guard.init.naming import named_classes
 from mmseg_guard.init.numbering import numbered_classes
 from mmseg_guard.init.sizes import masks_to_scale, picture_sizes, scale_mask
 from mmseg_guard.init.split import choose_validation, identical_files
@@ -79,18 +83,19 @@ class Preparer:
         export = find_export(data, download.choices)
         _leave_out_augmented(data, export)
         sizes = picture_sizes(export)
-        file = choose_class_file(data, download.classes, download.colors, export.notes)
-        left_out = _left_out(data, export, file)
-        to_scale = masks_to_scale(export, sizes, download.choices.assumed)
+        answers, assumed = download.answers, download.choices.assumed
+        files = choose_class_files(data, download.classes, download.colors, assumed, bool(export.polygon_format))
+        left_out = _left_out(data, export, files)
+        to_scale = masks_to_scale(export, sizes, assumed)
         self._merge(export)
         self._scale(export, to_scale)
-        classes = self._draw(export, file, download.answers) if export.polygon_format else None
+        file = self._one_class_file(export, files, assumed)
+        classes = self._draw(export, file, answers, assumed) if export.polygon_format else None
         pairs = [Pair(sample.mask) for sample in export.samples]
         measured = self._progress(self._scan(ScanRequest(pairs, False)), len(pairs), 'masks')
         stored = Contents(item.mask for item in measured)
         if classes is None:
-            answers = download.answers
-            classes = named_classes(file, stored, answers) if file else numbered_classes(stored, answers)
+            classes = named_classes(file, stored, answers, assumed) if file else numbered_classes(stored, answers)
         prepared = Prepared(classes, stored, export.notes, sources=self._sources, left_out=left_out)
         prepared.is_drawn = bool(export.polygon_format)
         self._split(prepared, export.samples, download)
@@ -104,16 +109,26 @@ class Preparer:
         self._sources[path] = self._sources.get(source, source)
         return path
 
-    def _draw(self, export: Export, file: ClassFile | None, answers: Answers) -> Classes:
+    def _one_class_file(self, export: Export, files: Sequence[ClassFile], assumed: Assumptions) -> ClassFile | None:
+        """Where each folder has a class file of its own, this replaces the masks with some that share their ids."""
+        if len(files) < 2:
+            return files[0] if files else None
+        samples = export.samples
+        names = mask_names([sample.image for sample in samples], '.png')
+        export.notes.append('the masks are written anew, so that each class has one id in all folders')
+        return join_sources(files, samples, assumed, lambda index: self._new_mask(names[index], samples[index].mask))
+
+    def _draw(self, export: Export, file: ClassFile | None, answers: Answers, assumed: Assumptions) -> Classes:
         if answers.reduce_zero:
             raise CannotRun('--reduce-zero-label is for masks; to ignore what no polygon covers, add --map 0=ignore')
-        classes, ids = polygon_classes(export.labels, file, str(export.polygon_format))
+        classes, ids = polygon_classes(export.labels, file, str(export.polygon_format), assumed)
         names = mask_names([sample.image for sample in export.samples], '.png')
         for index, name in self._progress(enumerate(names), len(names), 'drawing masks'):
             sample = export.samples[index]
             assert sample.drawing
             path = self._new_mask(name, sample.drawing.source)
-            Image.fromarray(draw(sample.drawing, ids, export.polygon_format == COCO)).save(path, compress_level=3)
+            labels = draw(sample.drawing, ids, smaller_on_top=export.polygon_format == PolygonFormat.COCO)
+            Image.fromarray(labels).save(path, compress_level=3)
             export.samples[index] = sample._replace(mask=path, drawing=None)
         export.notes.insert(0, f'the masks are drawn from the {export.polygon_format} polygons')
         return classes
@@ -221,13 +236,13 @@ def _leave_out_augmented(data: DataFolder, export: Export) -> None:
     export.notes += left_out_notes({data.path(name): reason for name in names})
 
 
-def _left_out(data: DataFolder, export: Export, class_file: ClassFile | None) -> dict[str, str]:
+def _left_out(data: DataFolder, export: Export, class_files: Sequence[ClassFile]) -> dict[str, str]:
     """By path, the reason for each file that is not used."""
     used = {*export.paths(), *map(data.path, data.lists)}
     # Roboflow has a copy of the class file in each split.
-    class_file_name = os.path.basename(class_file.path) if class_file else None
+    class_file_names = {os.path.basename(file.path) for file in class_files}
     reasons = {}
     for name in data.names:
-        if data.path(name) not in used and os.path.basename(name) != class_file_name:
+        if data.path(name) not in used and os.path.basename(name) not in class_file_names:
             reasons[data.path(name)] = data.left_out.get(name, 'no picture, and no annotation or list that is used')
     return reasons

@@ -29,7 +29,7 @@ def _found(prepared: Prepared, target: NewConfig, base: str | None) -> Iterator[
         yield f'{split.value}: {count(len(samples), "image")}, such as {samples[0].image} with {mask}'
     yield from (f'  {note}' for note in prepared.notes)
     yield f'{count(len(classes.names), "class")}: {listing(classes.names, 6)}'
-    yield from (f'  {line}' for line in (classes.origin, classes.doubt) if line)
+    yield f'  {classes.origin}'
     iterations = config_writer().iterations_of(target.settings)
     name = os.path.basename(base) if base else 'a small one that downloads nothing (for another, add --base CONFIG)'
     yield f'model: {name}'
@@ -41,11 +41,11 @@ def _found(prepared: Prepared, target: NewConfig, base: str | None) -> Iterator[
         yield '  it starts from pretrained weights, which training loads or downloads'
 
 
-def _beside_table(stated: Answers, table: str | None) -> Answers:
+def _beside_table(stated: Answers, request: FixOptions) -> Answers:
     """The user's colour table replaces ours, so the colours that it lacks are given one by one."""
-    if not (table and stated.table):
+    if not (request.table and stated.table):
         return stated
-    listed = {entry.color for entry in read_class_file(table).entries}
+    listed = {entry.color for entry in read_class_file(request.table, request.assumed).entries}
     return Answers(tuple(Answer(color, target, optional=True) for color, target in stated.table if color not in listed))
 
 
@@ -71,7 +71,7 @@ def start(
         prepared = Preparer(staging, options.scan, options.progress).prepare(download)
         target = NewConfig(prepared, download.root, wanted, request)
         found = '\n'.join(_found(prepared, target, wanted.base))
-        answers = _beside_table(prepared.classes.stated, request.table).then(request.answers)
+        answers = _beside_table(prepared.classes.stated, request).then(request.answers)
         outcome = repair(target, out, options, dataclasses.replace(request, answers=answers))
     if not (request.answers or request.table):
         # These answers came from the dataset's files, and the table shows them.

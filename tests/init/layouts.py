@@ -65,7 +65,7 @@ def splits_inside(root):
         split = 'training' if index < 4 else 'validation'
         photo(root / f'img_dir/{split}/town/n0{index}_leftImg8bit.png', index)
         save(root / f'ann_dir/{split}/town/n0{index}_gtFine_labelIds.png', truth(index))
-    write(root / 'class_names.txt', 'door\nwindow\n')
+    write(root / 'class_names.txt', 'background\ndoor\nwindow\n')
 
 
 def splits_outside(root):

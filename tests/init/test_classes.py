@@ -8,9 +8,11 @@ from PIL import Image
 
 from mmseg_guard.core.answers import Answers, parse_map
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
+from mmseg_guard.core.questions import Assumptions, Question
 from mmseg_guard.data.scan import scan_files
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.class_files import read_class_file
+from mmseg_guard.init.files import Choices
 from mmseg_guard.init.prepare import Download, Preparer
 from tests.harness.folders import save, save_all, stripes
 from tests.init import layouts
@@ -53,7 +55,6 @@ SAME_CLASSES = {
     'one column with its title': 'Class name\nbackground\ndoor\nwindow\n',
     'one line': 'background, door, window',
     'labelme': '__ignore__\nbackground\ndoor\nwindow\n',
-    'no background': 'door\nwindow\n',
     'Roboflow': 'Pixel Value, Class\n0, background\n1, door\n2, window',
     'a spreadsheet': 'Doors;;\n"Class";"ID";\n"window";2,0;\n;;\n"door";1,0;\n',
     'numbered lines': '1: door\n2: window\n255: void',
@@ -74,7 +75,6 @@ def test_a_class_file_in_any_form(prepare, tmp_path, name):
 @pytest.mark.parametrize(
     'content, cause',
     [
-        ('door\ndoor\n', "'door' twice"),
         ('id,name\n1,door\n1,window\n', "1 to both 'door' and 'window'"),
         ('id,name\n1,door\n,window\n', 'empty cell'),
         ('id,name\none,door\n', 'not a whole number'),
@@ -96,14 +96,51 @@ def test_a_class_file_that_cannot_be_used_is_named_with_the_cause(tmp_path, cont
 def test_splits_whose_class_files_differ_are_refused(prepare, tmp_path):
     layouts.roboflow(tmp_path / 'data')
     layouts.write(tmp_path / 'data/valid/_classes.csv', 'Pixel Value, Class\n0, background\n1, window\n2, door')
-    with pytest.raises(CannotRun, match='different classes'):
+    with pytest.raises(CannotRun, match='class files disagree'):
         prepare()
 
 
-def test_the_other_reading_of_a_list_with_no_background_is_offered(prepare, tmp_path):
-    layouts.write(tmp_path / 'data/class_names.txt', 'sea\nland\n')
-    assert prepare(0, 0, 0, 1, 2).classes.doubt.endswith('--map 2=ignore')
-    assert prepare(maps=['2=ignore']).classes.names == ['sea', 'land']
+@pytest.mark.parametrize(
+    'text, answers, names',
+    [
+        ('sea\nland', dict(maps=['2=ignore']), ['sea', 'land']),
+        ('sea\nland', dict(num_classes=3), ['background', 'sea', 'land']),
+        ('sea\nland', dict(reduce_zero=True), ['sea', 'land']),
+        ('non-crack\ncrack\npit', {}, ['non-crack', 'crack', 'pit']),
+        ('background\ncrack\npit\nvoid', {}, ['background', 'crack', 'pit']),
+    ],
+)
+def test_what_is_settled_is_not_asked(prepare, tmp_path, text, answers, names):
+    layouts.write(tmp_path / 'data/class_names.txt', text)
+    assert prepare(0, 0, 0, 1, 2, **answers).classes.names == names
+
+
+def test_class_files_that_agree_need_no_question(prepare, tmp_path):
+    layouts.write(tmp_path / 'data/class_names.txt', '_background_\ndoor\nwindow')
+    layouts.write(tmp_path / 'data/labels.txt', '__ignore__\n_background_\ndoor\nwindow')
+    layouts.write(tmp_path / 'data/classes.txt', 'door\nwindow')
+    layouts.write(tmp_path / 'data/classes.csv', 'file,label\n000.png,1\n001.png,0')
+    assert prepare(0, 0, 0, 1, 2).classes.names == ['_background_', 'door', 'window']
+
+
+@pytest.mark.parametrize(
+    'text, values', [('id,name\n1,door\n1,window', (0, 1)), ('door 9 9 200\nwall 200 9 9', ((0, 0, 0), (0, 90, 0)))]
+)
+def test_a_class_file_that_does_not_fit_is_left_out_only_on_request(prepare, tmp_path, text, values):
+    layouts.write(tmp_path / 'data/classes.txt', text)
+    with pytest.raises(Question, match=r'classes\.txt') as raised:
+        prepare(*values)
+    (offer,) = raised.value.suggestions
+    assert prepare(choices=Choices(assumed=Assumptions(offer.flags[1:]))).classes.origin.startswith('numbered')
+
+
+def test_a_palette_whose_indexes_and_colours_disagree_with_the_file(prepare, tmp_path):
+    layouts.voc(tmp_path / 'data')
+    layouts.write(tmp_path / 'data/classes.csv', 'id,name,color\n1,door,#008000\n2,window,#800000')
+    with pytest.raises(Question, match='stored=ids'):
+        prepare()
+    assert stated(prepare(choices=Choices(assumed=Assumptions(['stored=ids'])))) == {}
+    assert stated(prepare(choices=Choices(assumed=Assumptions(['stored=colors']))))[128, 0, 0] == 2
 
 
 def test_a_last_value_that_may_be_void_does_not_shift_the_names(prepare, tmp_path):
@@ -132,7 +169,7 @@ def test_with_no_file_each_value_is_a_class_of_its_own(prepare, values, answers,
 
 
 def test_noise_is_not_numbered(prepare):
-    with pytest.raises(CannotRun, match='--colors FILE'):
+    with pytest.raises(CannotRun, match='--colors'):
         prepare(*map(tuple, np.random.RandomState(0).randint(0, 255, (60, 3))))
 
 

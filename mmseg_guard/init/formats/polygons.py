@@ -1,194 +1,165 @@
-"""Finding annotations that are polygons, and drawing them as masks."""
+"""From the JSON files of a dataset to its samples, each with the shapes of its image."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
-import numpy as np
-from PIL import Image, ImageOps
-
-from mmseg_guard.common.wording import command_line, count, listing
-from mmseg_guard.core.dataset import Split
-from mmseg_guard.data.names import Content, folder_content, likeness, split_of, stem_of
+from mmseg_guard.common.files import text_of
+from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.questions import Question, Suggestion
+from mmseg_guard.data.decoders import Decoder
+from mmseg_guard.data.image_header import ImageFacts
+from mmseg_guard.data.json_files import TooDeep, parse_json
+from mmseg_guard.data.measure import measure_file
+from mmseg_guard.data.names import split_of, stem_of
 from mmseg_guard.data.polygon_files import PolygonFormat
-from mmseg_guard.errors import CannotRun, describe_error
-from mmseg_guard.init.files import Choices, DataFolder, Drawing, Export, Sample
-from mmseg_guard.init.formats import coco, labelme
+from mmseg_guard.errors import CannotRun
+from mmseg_guard.init.files import Choices, DataFolder, Export, Sample
+from mmseg_guard.init.formats.annotations import Annotation, Reader
+from mmseg_guard.init.formats.coco import CocoReader
+from mmseg_guard.init.formats.finder import ImageFinder
+from mmseg_guard.init.formats.labelme import LabelmeReader
+from mmseg_guard.init.formats.plausible import plausible_drawings
+from mmseg_guard.init.formats.shapes import Drawing, checked_size, reading
 
-LABELME, COCO = PolygonFormat.LABELME, PolygonFormat.COCO
-IGNORED = 255
+_READERS: Mapping[PolygonFormat, type[Reader]] = {PolygonFormat.LABELME: LabelmeReader, PolygonFormat.COCO: CocoReader}
+_ANNOTATION_KEYS = (b'"shapes"', b'"annotations"', b'"images"')
+# Drawing takes time and memory for each pixel, so a larger size is first compared with the image's own.
+_MOST_PIXELS_ON_TRUST = 4096 * 4096
 
 
-@contextlib.contextmanager
-def _reading(path: str) -> Iterator[None]:
+def _load(path: str, is_beside_image: bool) -> Any:
+    """None for a broken file, unless it looks like an annotation."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, 'rb') as stream:
+        content = stream.read()
     try:
-        yield
-    except KeyError as error:
-        raise CannotRun(f'{path} cannot be used: an entry has no {error}') from error
-    except (OSError, ValueError, TypeError, AttributeError, OverflowError) as error:
-        raise CannotRun(f'{path} cannot be used: {describe_error(error)}') from error
+        return parse_json(text_of(content))
+    except ValueError as error:
+        if is_beside_image or isinstance(error, TooDeep) or any(key in content for key in _ANNOTATION_KEYS):
+            raise
+        return None
 
 
-def _load(path: str) -> Any:
-    """None for a file that is not a JSON of annotations. One that starts like one, and is broken, is an error."""
-    with _reading(path):
-        if not os.path.isfile(path):
-            return None
-        with open(path, 'rb') as stream:
-            content = stream.read()
-        try:
-            return json.loads(content)
-        except ValueError:
-            if b'"shapes"' in content or b'"annotations"' in content or b'"images"' in content:
-                raise
-            return None
+def _read_files(data: DataFolder, files: Sequence[str], choices: Choices) -> dict[PolygonFormat, Reader]:
+    """The readers that found an annotation."""
+    readers = {kind: reader(data, choices.assumed) for kind, reader in _READERS.items()}
+    picture_stems = set(map(stem_of, data.pictures))
+    for name in files:
+        with reading(data.path(name)):
+            content = _load(data.path(name), stem_of(name) in picture_stems)
+            for reader in readers.values():
+                if reader.knows(content):
+                    reader.read(name, content)
+                    break
+    return {kind: reader for kind, reader in readers.items() if reader.annotations}
 
 
-class _Images:
-    """Finds the image that a JSON file names, although the folders were moved or come from Windows."""
+def _one_format(data: DataFolder, readers: dict[PolygonFormat, Reader], choices: Choices) -> PolygonFormat:
+    if len(readers) == 1:
+        return next(iter(readers))
+    examples = {kind: reader.annotations[0].drawing.source for kind, reader in readers.items()}
+    conditions = {kind.value: f'the {kind} files are right, such as {path}' for kind, path in examples.items()}
+    return PolygonFormat(choices.assumed.choose('format', f'{data.root} holds both labelme and COCO files', conditions))
 
-    def __init__(self, data: DataFolder, choices: Choices) -> None:
-        self.names = data.chosen(data.pictures, '--images', choices.images) or [
-            name for name in data.pictures if folder_content(os.path.dirname(name)) is not Content.EXTRAS
-        ]
-        self._data = data
-        self._by_stem: dict[str, list[str]] = {}
-        for name in self.names:
-            self._by_stem.setdefault(stem_of(os.path.basename(name)), []).append(name)
 
-    def beside(self, source: str) -> str | None:
-        found = self._by_stem.get(stem_of(os.path.basename(source)), [])
-        found = [name for name in found if stem_of(name) == stem_of(source)]
-        return found[0] if len(found) == 1 else None
+def _files_beside(chosen: str, images_of: Mapping[str, set[str]]) -> list[str]:
+    """The chosen file, those of its kind such as instances_*.json, and all others that label other images."""
+    folder, start = os.path.dirname(chosen), os.path.basename(chosen).partition('_')[0]
+    in_folder = [name for name in images_of if os.path.dirname(name) == folder]
+    of_its_kind = [name for name in in_folder if os.path.basename(name).startswith(start)]
+    kept = []
+    labelled: set[str] = set()
+    for name in [chosen, *of_its_kind]:
+        if labelled.isdisjoint(images_of[name]):
+            kept.append(name)
+            labelled |= images_of[name]
+    return kept + [name for name in images_of if labelled.isdisjoint(images_of[name])]
 
-    def named(self, written: str, source: str) -> str | None:
-        written = os.path.normpath(written.replace('\\', '/'))
-        exact = os.path.normpath(os.path.join(os.path.dirname(source), written))
-        ranks = {
-            name: (name == exact, (os.sep + name).endswith(os.sep + written), *likeness(os.path.dirname(name), source))
-            for name in self._by_stem.get(stem_of(os.path.basename(written)), [])
-        }
-        best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
-        if len(best) > 1:
-            raise CannotRun(
-                f'{self._data.path(source)} names the image {written}, which may be '
-                f'{" or ".join(map(self._data.path, best[:2]))}\n'
-                f'Choose one folder, as in: --images {command_line(os.path.dirname(best[0]) or os.curdir)}'
+
+def _labelled_twice(data: DataFolder, image: str, pairs: Sequence[tuple[Annotation, str]], by_folder: bool) -> Question:
+    """``by_folder`` is for a format with too many files to name each."""
+    first, second = [annotation for annotation, own in pairs if own == image][:2]
+    images_of: dict[str, set[str]] = {}
+    for annotation, own in pairs:
+        images_of.setdefault(annotation.file, set()).add(own)
+    suggestions = []
+    for chosen, other in ((first, second), (second, first)):
+        patterns = _files_beside(chosen.file, images_of)
+        if by_folder:
+            folders = dict.fromkeys(os.path.dirname(name) or os.curdir for name in patterns)
+            patterns = [folder for folder in folders if folder != os.path.dirname(other.file)]
+        if patterns and other.file not in data.chosen(list(images_of), '--masks', patterns):
+            flags = [word for pattern in patterns for word in ('--masks', pattern)]
+            suggestions.append(Suggestion(f'{chosen.drawing.source} is right', flags))
+    problem = f'{data.path(image)} is labelled twice: in {first.drawing.source} and in {second.drawing.source}'
+    return Question(f'{problem}\nKeep only one of the two.', suggestions)
+
+
+def _pairs(data: DataFolder, reader: Reader, kind: PolygonFormat, choices: Choices) -> list[tuple[Annotation, str]]:
+    """Each annotation with its image, in the order of the images. What has no partner is noted."""
+    finder = ImageFinder(data, choices)
+    found = list(zip(reader.annotations, reader.images(finder)))
+    pairs = sorted(((annotation, image) for annotation, image in found if image), key=lambda pair: pair[1])
+    lost = [f'{annotation.written} (in {annotation.drawing.source})' for annotation, image in found if not image]
+    if not pairs:
+        raise CannotRun(
+            f'the {kind} files name images that are not in {data.root}: {listing(lost, 3)}\n'
+            'Give a folder that holds both the images and the JSON files.'
+        )
+    for (_, image), (_, next_image) in zip(pairs, pairs[1:]):
+        if image == next_image:
+            raise _labelled_twice(data, image, pairs, by_folder=kind == PolygonFormat.LABELME)
+    if lost:
+        reader.notes.append(f'left out {count(len(lost), "image")} named in JSON but not found: {listing(lost, 2)}')
+    used = {image for _, image in pairs}
+    data.leave_out((name for name in finder.pictures if name not in used), 'no JSON file names it')
+    return pairs
+
+
+def _with_size(drawing: Drawing, image: str) -> Drawing:
+    """The image's own size, where the annotation gives none. The check of the written config compares all sizes."""
+    if 0 < drawing.height * drawing.width <= _MOST_PIXELS_ON_TRUST:
+        return drawing
+    facts = measure_file('image', image, Decoder('cv2', 'color'))
+    if not isinstance(facts, ImageFacts):
+        raise CannotRun(f'{image}, the image of {drawing.source}, cannot be read: {facts.detail}')
+    width, height = facts.loaded_size
+    with reading(drawing.source):
+        if not drawing.height:
+            return Drawing(drawing.source, *checked_size(height, width), drawing.shapes)
+        if sorted((drawing.height, drawing.width)) != sorted((height, width)):
+            raise ValueError(
+                f'it says that {image} is {drawing.width} x {drawing.height}, and it is {width} x {height}'
             )
-        return best[0] if best else None
-
-
-class _Collector:
-    """Gathers the samples of all JSON files, and what had to be left out."""
-
-    def __init__(self, data: DataFolder, choices: Choices) -> None:
-        self._data, self._images = data, _Images(data, choices)
-        self._samples: dict[str, Sample] = {}
-        self._formats: dict[PolygonFormat, str] = {}
-        self._labels: list[str] = []
-        self._lost: list[str] = []
-        self._too_small: list[str] = []
-
-    def read(self, name: str) -> None:
-        path = self._data.path(name)
-        content = _load(path)
-        with _reading(path):
-            if labelme.is_labelme(content):
-                self._formats.setdefault(LABELME, name)
-                self._read_labelme(name, content)
-            elif coco.is_coco(content):
-                self._formats.setdefault(COCO, name)
-                self._labels += coco.read_labels(content)
-                for written, drawing in coco.read_drawings(content, path):
-                    self._add(self._images.named(written, name), written, name, drawing, split_of(name))
-
-    def _read_labelme(self, name: str, content: Mapping[str, Any]) -> None:
-        written, shapes = str(content['imagePath']), labelme.read_shapes(content)
-        image = self._images.beside(name) or self._images.named(written, name)
-        height, width = content.get('imageHeight'), content.get('imageWidth')
-        if image and not (height and width):
-            with Image.open(self._data.path(image)) as opened:
-                width, height = ImageOps.exif_transpose(opened).size
-        self._too_small += [self._data.path(name) for shape in shapes if shape is None]
-        drawing = Drawing(self._data.path(name), int(height or 0), int(width or 0), list(filter(None, shapes)))
-        self._add(image, written, name, drawing, split_of(os.path.dirname(name)))
-
-    def _add(self, image: str | None, written: str, name: str, drawing: Drawing, split: Split | None) -> None:
-        if image is None:
-            self._lost.append(written)
-            return
-        if image in self._samples:
-            earlier = self._samples[image].drawing
-            raise CannotRun(
-                f'{self._data.path(image)} is labelled twice: in {earlier and earlier.source} and in {drawing.source}\n'
-                f'Choose the files to use, as in: --masks {command_line(name)} (you can give --masks several times)'
-            )
-        self._samples[image] = Sample(self._data.path(image), '', split or split_of(os.path.dirname(image)), drawing)
-
-    def export(self) -> Export | None:
-        if not self._formats:
-            return None
-        if len(self._formats) > 1:
-            raise CannotRun(
-                f'{self._data.root} holds both labelme and COCO files\n'
-                f'Choose one kind, as in: --masks {command_line(self._formats[COCO])}'
-            )
-        (kind,) = self._formats
-        if not self._samples:
-            raise CannotRun(
-                f'the {kind} files name images that are not in {self._data.root}: {listing(self._lost, 3)}\n'
-                'Give a folder that holds both the images and the JSON files.'
-            )
-        samples = [self._samples[name] for name in sorted(self._samples)]
-        drawn = [shape.label for sample in samples if sample.drawing for shape in sample.drawing.shapes]
-        if not any(drawn):
-            raise CannotRun(
-                f'the {kind} files in {self._data.root} hold no polygon{", only boxes" if drawn else ""}\n'
-                'Export the dataset for segmentation, not for detection.'
-            )
-        labels = list(dict.fromkeys(self._labels)) or sorted(set(filter(None, drawn)))
-        return Export(samples, kind, labels, self._notes(kind, drawn.count(None)))
-
-    def _notes(self, kind: PolygonFormat, boxes: int) -> list[str]:
-        notes = [labelme.NOTE if kind == LABELME else coco.NOTE]
-        if boxes:
-            notes.append(f'{count(boxes, "object")} with a box and no polygon: the pixels in the box are ignored')
-        bare = [self._data.path(name) for name in self._images.names if name not in self._samples]
-        for paths, noun, why in (
-            (bare, 'image', 'that no JSON file names'),
-            (self._lost, 'image', 'named in JSON but not found'),
-            (self._too_small, 'shape', 'with too few points'),
-        ):
-            if paths:
-                notes.append(f'left out {count(len(paths), noun)} {why}: {listing(dict.fromkeys(paths), 2)}')
-        return notes
+    return drawing
 
 
 def find_polygons(data: DataFolder, files: Sequence[str], choices: Choices) -> Export | None:
     """None if none of the JSON ``files`` is labelme's or COCO's."""
-    collector = _Collector(data, choices)
-    for name in files:
-        collector.read(name)
-    return collector.export()
-
-
-def _cut_out(covered: np.ndarray) -> tuple[tuple[slice, ...], np.ndarray]:
-    """The box around a shape, and the shape inside it. An image may have hundreds of small ones."""
-    spans = (np.flatnonzero(covered.any(axis=axis)) for axis in (1, 0))
-    box = tuple(slice(span[0], span[-1] + 1) if len(span) else slice(0) for span in spans)
-    return box, covered[box].copy()
-
-
-def draw(drawing: Drawing, ids: Mapping[str, int], smaller_on_top: bool) -> np.ndarray:
-    """Pixels that no shape covers are 0. Regions of no known class lie under all others."""
-    with _reading(drawing.source):
-        labels = np.zeros((drawing.height, drawing.width), np.uint8)
-        regions = [(shape.label, *_cut_out(shape.covers(*labels.shape))) for shape in drawing.shapes]
-    if smaller_on_top:
-        regions.sort(key=lambda region: (region[0] is not None, -np.count_nonzero(region[2])))
-    for label, box, covered in regions:
-        labels[box][covered] = IGNORED if label is None else ids[label]
-    return labels
+    readers = _read_files(data, files, choices)
+    if not readers:
+        return None
+    kind = _one_format(data, readers, choices)
+    reader = readers[kind]
+    pairs = _pairs(data, reader, kind, choices)
+    drawings = [_with_size(annotation.drawing, data.path(image)) for annotation, image in pairs]
+    drawn = [shape.label for drawing in drawings for shape in drawing.shapes]
+    if not any(drawn):
+        raise CannotRun(
+            f'the {kind} files in {data.root} hold no polygon{", only boxes" if drawn else ""}\n'
+            'Export the dataset for segmentation, not for detection.'
+        )
+    samples = []
+    for (annotation, image), drawing in zip(pairs, plausible_drawings(drawings, choices.assumed)):
+        samples.append(Sample(data.path(image), '', annotation.split or split_of(os.path.dirname(image)), drawing))
+    if None in drawn:
+        boxes = count(drawn.count(None), 'object')
+        reader.notes.append(f'{boxes} with a box and no polygon: the pixels in the box are ignored')
+    if reader.too_few_points:
+        sources = listing(dict.fromkeys(reader.too_few_points), 2)
+        reader.notes.append(f'left out {count(len(reader.too_few_points), "shape")} with too few points: {sources}')
+    labels = list(dict.fromkeys(reader.labels)) or sorted({label for label in drawn if label})
+    return Export(samples, kind, labels, reader.notes)
