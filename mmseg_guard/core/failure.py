@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Sequence, Tuple
 
 Shape = Tuple[int, ...]
+# The case of a failure that the hook met, and not the rehearsal.
+FIRST_VALIDATION = 'validation before training'
 # Enough to tell the package, without the user's home folder.
 _PATH_PARTS_SHOWN = 3
 
@@ -84,7 +86,7 @@ class Failure:
     label_shapes: tuple[Shape, ...] = ()
     # Where the object that raised is, such as 'model.decode_head.convs.0'. The config may spell only its start.
     key: str = ''
-    # What the rehearsal tried, such as 'the last batch of an epoch'. Empty for a real run.
+    # What was tried ahead of the run, such as 'the last batch of an epoch'. Empty for the run's own steps.
     case: str = ''
     building: Building | None = None
 

@@ -38,7 +38,7 @@ def capture_failure(
     Args:
         batch: The collated batch that failed.
         key: The config key to name, if the traceback shows no part of the model.
-        case: What the rehearsal tried, in plain words.
+        case: What was tried ahead of the run, in plain words.
     """
     failure, live = _unwrapped(error)
     if stage is Stage.UNKNOWN:

@@ -135,6 +135,14 @@ def test_without_facts_nothing_about_the_builds_is_ruled_out(tmp_path, monkeypat
     assert 'ruled out' not in finding.found
 
 
+def test_an_error_before_the_first_iteration_blames_no_mask():
+    (finding,) = diagnose_cuda_error(raised(ILLEGAL), HEALTHY, None, [], True)
+    assert 'ruled out: bad labels (no loss has run yet)' in finding.found
+    assert not finding.files
+    assert 'batches' not in finding.found
+    assert 'label' not in finding.help
+
+
 def test_the_diagnosis_never_raises():
     assert [finding.code for finding in diagnose_cuda_error(raised(ILLEGAL), HEALTHY, 3, None, True)] == ['cuda-error']
 

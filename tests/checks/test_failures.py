@@ -8,6 +8,7 @@ import pytest
 
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.checks.log import rank_causes
+from mmseg_guard.core.failure import FIRST_VALIDATION
 from mmseg_guard.core.report import Report
 from mmseg_guard.render.text import render_findings
 from mmseg_guard.rules import failure_table
@@ -170,6 +171,12 @@ def test_the_help_names_the_config_of_the_logged_command(error):
     assert diagnose(error).findings[0].help.endswith('mmseg-guard check CONFIG')
     (finding,) = diagnose(f'python tools/train.py configs/mine.py\n{error}').findings
     assert finding.help.endswith('mmseg-guard check configs/mine.py')
+
+
+@pytest.mark.parametrize(('case', 'offered'), [('the first batch', True), (FIRST_VALIDATION, False), ('', False)])
+def test_only_a_failed_rehearsal_offers_to_leave_the_rehearsal_out(case, offered):
+    (failure,) = find_failures(parse_log(UNKNOWN_ERROR).text)
+    assert ('--no-rehearse' in explain_failure(dataclasses.replace(failure, case=case)).help) is offered
 
 
 def test_an_error_that_the_run_got_over_is_not_its_cause():

@@ -10,7 +10,8 @@ at the end of the first epoch.
 
 ## How it is detected
 
-From that error. The rehearsal and the hook try the last batch of an epoch.
+From that error. The rehearsal tries the last batch of an epoch. The hook runs nothing for it: it works that batch out
+from the number of samples and the batch size, and looks for such a pooling in the built model.
 
 ## How to fix it
 

@@ -7,7 +7,8 @@ A mosaic needs three more images, and only `MultiImageMixDataset` supplies them.
 
 ## How it is detected
 
-From the failed check for `mix_results`. The rehearsal turns every random step on.
+From the failed check for `mix_results`. The rehearsal turns every random step on. The hook runs nothing for it:
+it sees a built-in `RandomMosaic` in the pipeline of a plain dataset.
 
 ## How to fix it
 

@@ -20,7 +20,7 @@ from __future__ import annotations
 import re
 
 from mmseg_guard.core.failed_run import FailedRun
-from mmseg_guard.core.failure import Failure
+from mmseg_guard.core.failure import FIRST_VALIDATION, Failure
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.rules.failure_table import Cause, failure_finding
 
@@ -49,8 +49,9 @@ def unexplained(run: FailedRun) -> Finding:
     advice = 'start at the line under "origin"'
     if run.key:
         advice += f', and at {run.key}'
-    if failure.case:
-        advice += '\nif your real run does not fail here: give check --no-rehearse, or the hook validate_first=False'
+    was_rehearsed = failure.case not in ('', FIRST_VALIDATION)
+    if was_rehearsed:
+        advice += '\nif your real run does not fail here: give check --no-rehearse'
     elif not failure.files:
         advice += f'\nto repeat it on the CPU, and to learn the file:\n  {run.check_command}'
     line = str(frames[-1]) if frames else ''

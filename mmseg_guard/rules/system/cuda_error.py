@@ -87,7 +87,9 @@ def _evidence(facts: CrashFacts, suspects_labels: bool) -> Iterator[str]:
     yield crash_text(facts.crash)
     if facts.recent_files:
         yield 'the files above were in the last batches; they need not be at fault'
-    if facts.labels_verified:
+    if facts.labels_verified and facts.iteration is None:
+        yield 'ruled out: bad labels (no loss has run yet)'
+    elif facts.labels_verified:
         yield 'ruled out: bad labels (verified on the CPU before the loss)'
     for start in range(0, len(facts.ruled_out), _CODES_PER_LINE):
         yield 'ruled out: ' + ', '.join(facts.ruled_out[start : start + _CODES_PER_LINE])
