@@ -8,36 +8,55 @@ from typing import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.questions import Question, Suggestion
-from mmseg_guard.data.names import Content, is_for_instances
+from mmseg_guard.data.names import Content, is_for_instances, words_of
 from mmseg_guard.init.files import Choices, DataFolder, path_parts
 from mmseg_guard.init.flags import both_flags_for, flags_for
 from mmseg_guard.init.looks import look_like_labels
 from mmseg_guard.init.matching import MOST_RIVALS, ImageIndex, Match
 from mmseg_guard.init.places import PictureFolder, in_two_splits, twin_keys
 
+KeyOf = Callable[[Match], Hashable]
 
-def _grouped(matches: Iterable[Match], key_of: Callable[[Match], Hashable]) -> list[list[Match]]:
+
+def _grouped(matches: Iterable[Match], key_of: KeyOf) -> list[list[Match]]:
     groups = collections.defaultdict(list)
     for match in matches:
         groups[key_of(match)].append(match)
     return list(groups.values())
 
 
-def _own_names(folder: str, partner: str) -> frozenset[str]:
-    """What marks a kind of folder in every split: `1st_manual` for training/1st_manual and test/1st_manual."""
-    return frozenset(path_parts(folder)) - frozenset(path_parts(partner))
+def _own_words(folder: str, partner: str) -> frozenset[str]:
+    """What marks a kind of folder in every split: `gt` for train/gt and for val_gt, beside their images."""
+    own_parts = set(path_parts(folder)).difference(path_parts(partner))
+    partners_parts = set(path_parts(partner)).difference(path_parts(folder))
+    return frozenset(words_of(' '.join(own_parts))).difference(words_of(' '.join(partners_parts)))
 
 
 def _mask_kind(match: Match) -> Hashable:
     image_folder, mask_folder = match.folders
-    return _own_names(mask_folder, image_folder)
+    return _own_words(mask_folder, image_folder)
 
 
 def _image_kind(match: Match) -> Hashable:
-    return _own_names(*match.folders)
+    return _own_words(*match.folders)
 
 
-def _preferring(kind: Hashable, kind_of: Callable[[Match], Hashable], groups: Sequence[Sequence[Match]]) -> list[Match]:
+def _image_folder(match: Match) -> Hashable:
+    return match.folders[0]
+
+
+def _mask_folder(match: Match) -> Hashable:
+    return match.folders[1]
+
+
+def _telling_apart(groups: Sequence[Sequence[Match]], kind_of: KeyOf, folder_of: KeyOf) -> KeyOf:
+    """By kind, one answer settles all splits. Where two rival folders are of one kind, each is a kind of its own."""
+    if all(len(set(map(kind_of, rivals))) == len(set(map(folder_of, rivals))) for rivals in groups):
+        return kind_of
+    return folder_of
+
+
+def _preferring(kind: Hashable, kind_of: KeyOf, groups: Sequence[Sequence[Match]]) -> list[Match]:
     """All matches but those of the folders that are rivals of this kind anywhere."""
     beaten: set[tuple[str, str]] = set()
     for rivals in groups:
@@ -46,21 +65,27 @@ def _preferring(kind: Hashable, kind_of: Callable[[Match], Hashable], groups: Se
     return [match for rivals in groups for match in rivals if match.folders not in beaten]
 
 
-def _one_of_each(rivals: Sequence[Match], kind_of: Callable[[Match], Hashable]) -> list[Match]:
+def _preferring_format(chosen: Match, rivals: Sequence[Match], groups: Sequence[Sequence[Match]]) -> list[Match]:
+    """All matches but those whose image has the extension of another of the ``rivals``."""
+    beaten = {os.path.splitext(match.image)[1] for match in rivals} - {os.path.splitext(chosen.image)[1]}
+    return [match for group in groups for match in group if not match.image.endswith(tuple(beaten))]
+
+
+def _one_of_each(rivals: Sequence[Match], kind_of: KeyOf) -> list[Match]:
     return [group[0] for group in _grouped(rivals, kind_of)][:MOST_RIVALS]
 
 
 def _ask_which_image(data: DataFolder, groups: Sequence[Sequence[Match]]) -> Question:
     rivals = max(groups, key=len)
-    in_one_folder = len(_one_of_each(rivals, _image_kind)) == 1
-    offered = rivals if in_one_folder else _one_of_each(rivals, _image_kind)
+    kind_of = _telling_apart(groups, _image_kind, _image_folder)
+    in_one_folder = len(_one_of_each(rivals, kind_of)) == 1
+    offered = rivals if in_one_folder else _one_of_each(rivals, kind_of)
     suggestions = []
     for match in offered:
         if in_one_folder:
-            others = {os.path.splitext(other.image)[1] for other in rivals} - {os.path.splitext(match.image)[1]}
-            kept = [other for group in groups for other in group if not other.image.endswith(tuple(others))]
+            kept = _preferring_format(match, rivals, groups)
         else:
-            kept = _preferring(_image_kind(match), _image_kind, groups)
+            kept = _preferring(kind_of(match), kind_of, groups)
         flags = flags_for(data, '--images', (other.image for other in kept), by_extension=in_one_folder)
         suggestions.append(Suggestion(f'its image is {data.path(match.image)}', flags))
     return Question(f'the mask {data.path(rivals[0].mask)} has the name of more than one image', suggestions)
@@ -68,10 +93,11 @@ def _ask_which_image(data: DataFolder, groups: Sequence[Sequence[Match]]) -> Que
 
 def _ask_which_folder(data: DataFolder, groups: Sequence[Sequence[Match]]) -> Question:
     """As in DRIVE, which has vessels and the field of view."""
-    rivals = max((_one_of_each(group, _mask_kind) for group in groups), key=len)
+    kind_of = _telling_apart(groups, _mask_kind, _mask_folder)
+    rivals = max((_one_of_each(group, kind_of) for group in groups), key=len)
     suggestions = []
     for match in rivals:
-        kept = _preferring(_mask_kind(match), _mask_kind, groups)
+        kept = _preferring(kind_of(match), kind_of, groups)
         flags = flags_for(data, '--masks', (other.mask for other in kept))
         suggestions.append(Suggestion(f'{data.path(match.mask)} holds the classes', flags))
     return Question(f'{data.path(rivals[0].image)} has masks in more than one folder', suggestions)
@@ -86,6 +112,7 @@ def _ask_which_ending(data: DataFolder, groups: Sequence[Sequence[Match]]) -> Qu
     single = [
         Suggestion(f'only the masks that end like {data.path(match.mask)} count', [f'--suffix={match.ending}'])
         for match in _one_of_each(rivals, lambda match: match.ending)
+        if match.ending
     ]
     all_have_several = all(len(group) > 1 for group in groups)
     suggestions = [*single, merging] if all_have_several else [merging, *single]
@@ -99,14 +126,15 @@ def settle_rivals(data: DataFolder, matches: Sequence[Match], choices: Choices) 
     for rivals in _grouped(matches, lambda match: match.image):
         if any(match.is_sure for match in rivals):
             # --suffix=.png also takes a_left.png, but means a.png.
-            groups.append([match for match in rivals if match.ending == choices.suffix] or rivals)
+            meant = [match for match in rivals if choices.suffix and match.ending == choices.suffix]
+            groups.append(meant or rivals)
     kept = [match for group in groups for match in group]
     by_mask = _grouped(kept, lambda match: match.mask)
     if len(by_mask) < len(kept):
         raise _ask_which_image(data, by_mask)
     if choices.assumed.get('masks') == 'merged':
         return kept
-    if any(len(_one_of_each(group, _mask_kind)) > 1 for group in groups):
+    if any(len(set(map(_mask_folder, group))) > 1 for group in groups):
         raise _ask_which_folder(data, groups)
     if len(groups) < len(kept):
         raise _ask_which_ending(data, groups)
@@ -166,7 +194,9 @@ def _alike_in_names(images: Sequence[PictureFolder], labels: Sequence[PictureFol
 
 
 def _holds_instances(folder: PictureFolder) -> bool:
-    return folder.content is Content.EXTRAS and is_for_instances(path_parts(folder.name)[folder.telling_part])
+    return folder.content is Content.EXTRAS and is_for_instances(
+        os.sep.join(path_parts(folder.name)[folder.telling_part :])
+    )
 
 
 def _unused_labels(
@@ -194,7 +224,7 @@ def _unused_labels(
     bare_images = [folder for folder in images if folder.name not in used_images]
     found += [match for near in _neighbourhoods(bare_images, instances) for match in _alike_in_names(*near)]
     if not (found or matches):
-        return list(_alike_in_names(images, labels))
+        return list(_alike_in_names(images, labels + instances))
     return found
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import collections
 import os
-from typing import Mapping, Sequence
+from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import count, listing
+from mmseg_guard.core.dataset import VAL
 from mmseg_guard.core.questions import Question, Suggestion
 from mmseg_guard.data.polygon_files import polygon_format
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.doubts import ask_about_unused
-from mmseg_guard.init.files import Choices, DataFolder, Export, by_folder
+from mmseg_guard.init.files import Choices, DataFolder, Export, Sample, by_folder
 from mmseg_guard.init.flags import flags_for
 from mmseg_guard.init.formats.polygons import find_polygons
+from mmseg_guard.init.groups import is_for_augmented
 from mmseg_guard.init.masks import export_of, find_masks
 from mmseg_guard.init.matching import Match
 from mmseg_guard.init.pair_lists import follows_lists, listed_pairs, matches_of
@@ -96,12 +98,25 @@ def _find_samples(data: DataFolder, choices: Choices) -> Export | None:
     return export_of(data, folders, matches)
 
 
-def left_out_notes(reasons: Mapping[str, str]) -> list[str]:
-    """One line for each reason. ``reasons`` is by path."""
-    paths = collections.defaultdict(list)
-    for path, reason in reasons.items():
-        paths[reason].append(path)
-    return [f'left out {count(len(paths[why]), "file")}: {why} ({listing(paths[why], 2)})' for why in paths]
+def _without_augmented(data: DataFolder, samples: list[Sample]) -> list[Sample]:
+    """Nothing says which original each copy in a folder such as aug/ has, so a new split would leak through them."""
+    if any(sample.split == VAL for sample in samples):
+        return samples
+    augmented = {data.path(name) for name in data.pictures if is_for_augmented(os.path.dirname(name))}
+    return [sample for sample in samples if sample.image not in augmented] or samples
+
+
+def _leave_out_unused(data: DataFolder, export: Export, reason: str) -> None:
+    used = set(export.paths())
+    data.leave_out((name for name in data.pictures if data.path(name) not in used), reason)
+
+
+def _left_out_notes(data: DataFolder) -> Iterator[str]:
+    paths_by_reason = collections.defaultdict(list)
+    for name, reason in data.left_out.items():
+        paths_by_reason[reason].append(data.path(name))
+    for reason, paths in paths_by_reason.items():
+        yield f'left out {count(len(paths), "file")}: {reason} ({listing(paths, 2)})'
 
 
 def find_export(data: DataFolder, choices: Choices) -> Export:
@@ -109,10 +124,10 @@ def find_export(data: DataFolder, choices: Choices) -> Export:
     export = _find_samples(data, choices)
     if export is None:
         raise _nothing_found(data)
-    paired = set(export.paths())
-    data.leave_out((name for name in data.pictures if data.path(name) not in paired), 'no annotation names it')
+    _leave_out_unused(data, export, 'no annotation names it')
     apply_split_lists(data, export, choices.assumed)
-    used = set(export.paths())
-    data.leave_out((name for name in data.pictures if data.path(name) not in used), 'no split file lists it')
-    export.notes += left_out_notes({data.path(name): reason for name, reason in data.left_out.items()})
+    _leave_out_unused(data, export, 'no split file lists it')
+    export.samples = _without_augmented(data, export.samples)
+    _leave_out_unused(data, export, 'augmented copies would leak into the new validation split')
+    export.notes += _left_out_notes(data)
     return export

@@ -10,7 +10,7 @@ from typing import Iterable, Sequence
 from mmseg_guard.data.names import Content, split_of, word_split, words_of
 from mmseg_guard.init import places
 from mmseg_guard.init.doubts import ask_about_doubts, settle_rivals
-from mmseg_guard.init.files import Choices, DataFolder, Export, Sample
+from mmseg_guard.init.files import Choices, DataFolder, Export, Sample, by_folder
 from mmseg_guard.init.looks import look_like_labels
 from mmseg_guard.init.matching import ImageIndex, Match, named_as_masks
 from mmseg_guard.init.places import Partners, PictureFolder, Sides
@@ -52,6 +52,7 @@ class _Pairing:
         self._pair_other_beside()
         if choices.images and choices.masks and not self.matches:
             self._pair(Partners(sides.images, sides.masks))
+        self._add_labels_among_images()
 
     def _unpaired(self) -> Sides:
         images = [folder for folder in self._sides.images if folder.name not in self._paired_images]
@@ -132,6 +133,21 @@ class _Pairing:
                 self._pair_beside(folder, named_as_masks(folder.pictures))
             others = [name for name in folder.pictures if name not in self._masks_beside]
             self._pair_beside(dataclasses.replace(folder, pictures=others), self._masks_by_format(others))
+
+    def _add_labels_among_images(self) -> None:
+        """An unused a_road.png beside a used a.png is a rival for its mask, if it looks like labels."""
+        used = {name for match in self.matches for name in (match.image, match.mask)}
+        images_in = by_folder({match.image for match in self.matches})
+        for folder in self._folders:
+            unused = [name for name in folder.pictures if name not in used and self._may_be_mask(name)]
+            if not (unused and folder.name in images_in):
+                continue
+            by_ending = collections.defaultdict(list)
+            for match in self._index(images_in[folder.name]).match(unused, self._choices.suffix):
+                by_ending[match.ending].append(match._replace(is_sure=False))
+            for matches in by_ending.values():
+                if look_like_labels(self._data, [match.mask for match in matches]):
+                    self.matches += matches
 
     def _masks_by_format(self, names: Sequence[str]) -> list[str]:
         """Of pictures in several formats, those that the flags or the pixels show to be masks."""

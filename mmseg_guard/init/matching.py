@@ -16,6 +16,7 @@ MOST_RIVALS = 8
 _SEPARATOR = re.compile(r'[_.\- ]')
 _LETTERS = re.compile(r'[^\W\d_]+')
 _LAST_WORD = re.compile(r'[_.\- ][^\W\d_][^_.\- ]*$')
+_FIRST_WORD = re.compile(r'[^\W\d_]+[_.\- ]')
 _LAST_NUMBER = re.compile(r'\d+(?=\D*$)')
 
 
@@ -99,6 +100,7 @@ class ImageIndex:
     def __init__(self, images: Iterable[str], step: int = 0) -> None:
         self._by_name: dict[str, list[str]] = collections.defaultdict(list)
         self._by_short_name: dict[str, list[str]] = collections.defaultdict(list)
+        self._by_lower_name: dict[str, list[str]] = collections.defaultdict(list)
         self._by_bare_name: dict[str, list[str]] = collections.defaultdict(list)
         for names in by_folder(images).values():
             last_word = _shared_last_word(names)
@@ -110,6 +112,7 @@ class ImageIndex:
     def _add(self, name: str, stem: str, last_word: str) -> None:
         self._by_name[stem].append(name)
         self._by_name[stem + os.path.splitext(name)[1]].append(name)
+        self._by_lower_name[stem.lower()].append(name)
         self._by_bare_name[_without_words_for(Content.IMAGES, stem)].append(name)
         if last_word and stem.endswith(last_word):
             self._by_short_name[stem[: -len(last_word)]].append(name)
@@ -123,18 +126,27 @@ class ImageIndex:
         # a_mask_1 is the mask of an a_1 before it is the second mask of a.
         if bare_images and not (images and bare_tail):
             return bare_images, bare_tail
-        return images, tail
+        return images or self._by_lower_name.get(stem.lower(), ()), tail
+
+    def _after_a_word(self, mask: str) -> list[Match]:
+        """road_a.png may hold more labels of a.jpg. It has no ending of its own."""
+        first_word = _FIRST_WORD.match(file_stem(mask))
+        if not first_word or content_of(first_word.group()) is Content.EXTRAS:
+            return []
+        images = self._by_name.get(file_stem(mask)[first_word.end() :], [])
+        return [Match(image, mask, '', is_sure=False) for image in images[:MOST_RIVALS]]
 
     def match(self, masks: Iterable[str], suffix: str = '') -> list[Match]:
         """For the masks of one folder. An image may get several masks, and a mask several images."""
-        found = []
+        found, matches = [], []
         for mask in masks:
             images, tail = self._look_up(file_stem(mask))
+            if not (images or suffix):
+                matches += self._after_a_word(mask)
             is_wanted = mask.endswith(suffix) if suffix else content_of(tail) is not Content.EXTRAS
             if is_wanted:
                 found += [(image, mask, tail) for image in images[:MOST_RIVALS] if image != mask]
         sure_tails = _sure_tails([tail for _, _, tail in found])
-        matches = []
         for image, mask, tail in found:
             ending = tail + os.path.splitext(mask)[1]
             matches.append(Match(image, mask, ending, tail in sure_tails or ending == suffix))
@@ -165,14 +177,14 @@ def named_as_masks(names: Sequence[str]) -> list[str]:
     fewest = min(counts.values(), default=0)
     stems = set(map(file_stem, names))
 
-    def is_extended(name: str) -> bool:
+    masks, with_own_mask = set(), set()
+    for name in names:
         stem = file_stem(name)
-        return any(
-            cut in stems and content_of(stem[len(cut) :]) in (Content.MASKS, Content.EXTRAS) for cut in _cuts(stem)
-        )
-
-    extended = set(filter(is_extended, names))
-    has_own_mask = {cut for name in extended for cut in list(_cuts(file_stem(name)))[1:]}
-    return [
-        name for name in names if name in extended or (counts[name] > fewest and file_stem(name) not in has_own_mask)
-    ]
+        for cut in stems.intersection(_cuts(stem)):
+            content = content_of(stem[len(cut) :])
+            if content in (Content.MASKS, Content.EXTRAS):
+                masks.add(name)
+            if content is Content.MASKS:
+                with_own_mask.add(cut)
+    masks.update(name for name in names if counts[name] > fewest and file_stem(name) not in with_own_mask)
+    return [name for name in names if name in masks]

@@ -7,10 +7,11 @@ A folder's *place* is its path without the words that say what it holds. `train/
 from __future__ import annotations
 
 import collections
+import os
 from dataclasses import dataclass, replace
 from typing import Callable, Collection, Hashable, Iterable, Iterator, Mapping, NamedTuple, Sequence, Tuple
 
-from mmseg_guard.data.names import Content, content_of, split_of, word_content, word_split, words_of
+from mmseg_guard.data.names import Content, content_of, is_for_instances, split_of, word_content, word_split, words_of
 from mmseg_guard.init.files import DataFolder, by_folder, path_parts
 from mmseg_guard.init.looks import holds_photos
 
@@ -40,18 +41,22 @@ class PictureFolder:
         return _joined(self.words)
 
     @property
+    def given_depth(self) -> int:
+        return len(path_parts(self.given or ''))
+
+    @property
     def given_place(self) -> Place:
         """The user's flag says what the folder holds, so its own name adds nothing but a split."""
         if not self.given:
             return self.place
         words = _plain_words(self.name)
-        named = len(path_parts(self.given)) - 1
+        named = self.given_depth - 1
         words[named] = tuple(filter(word_split, words[named]))
         return _joined(words)
 
     @property
     def below_given(self) -> Place:
-        return _joined(_plain_words(self.name)[len(path_parts(self.given or '')) :])
+        return _joined(_plain_words(self.name)[self.given_depth :])
 
     def wider_places(self) -> Iterator[Place]:
         """Its place less one name, or less one word of the telling name: `images/cars` lies within `images`."""
@@ -135,7 +140,10 @@ class _FolderReader:
         if not opposed and telling - 1 in named and contents[telling - 1] is contents[telling]:
             said.add(telling - 1)  # As in annotations/trimaps.
         words = [_place_words(part, position in said) for position, part in enumerate(parts)]
-        return PictureFolder(name, pictures, words, contents[telling], telling)
+        content = contents[telling]
+        if not opposed and is_for_instances(os.sep.join(parts[telling:])):
+            content = Content.EXTRAS  # As in annotations/instances.
+        return PictureFolder(name, pictures, words, content, telling)
 
 
 def read_folders(data: DataFolder) -> list[PictureFolder]:
@@ -159,9 +167,16 @@ def _as_given(folder: PictureFolder, chosen: Mapping[str, str]) -> PictureFolder
     return replace(folder, pictures=pictures, given=chosen[pictures[0]])
 
 
-def _depth(folder: PictureFolder | None) -> int:
-    """How closely a flag names it."""
-    return len(path_parts(folder.given or '')) if folder else -1
+def _has_masks_name_below_given(folder: PictureFolder) -> bool:
+    """``--images train`` does not mean train/masks."""
+    return folder.content is Content.MASKS and folder.telling_part >= folder.given_depth
+
+
+def _is_meant_as_masks(masks: PictureFolder, images: PictureFolder | None) -> bool:
+    """Where both flags take in one folder, the one that names it more closely is meant."""
+    if images and images.given_depth == masks.given_depth:
+        return masks.content is Content.MASKS
+    return not images or masks.given_depth > images.given_depth
 
 
 class Sides(NamedTuple):
@@ -179,20 +194,20 @@ def sort_into_sides(
     unnamed = []
     for folder in folders:
         images, masks = _as_given(folder, chosen_images), _as_given(folder, chosen_masks)
-        named_for_masks = folder.content is Content.MASKS
         if images and masks and folder.name == images.given == masks.given:
             sides.images.append(images)
             sides.masks.append(masks)
-        elif masks and (_depth(masks) > _depth(images) or (_depth(masks) == _depth(images) and named_for_masks)):
+        elif masks and _is_meant_as_masks(masks, images):
             sides.masks.append(masks)
-        elif images and not (named_for_masks and folder.telling_part >= _depth(images)):
+        elif images and not _has_masks_name_below_given(images):
             sides.images.append(images)
-        elif named_for_masks and not chosen_masks:
+        elif folder.content is Content.MASKS and not chosen_masks:
             sides.masks.append(folder)
         elif folder.content in (Content.IMAGES, None) and not chosen_images:
             sides.images.append(folder)
         elif folder.content is None and not chosen_masks:
             unnamed.append(folder)
+    # Once --images is given, any other folder may hold the masks.
     return Sides(sides.images, sides.masks or unnamed)
 
 

@@ -25,8 +25,7 @@ from mmseg_guard.init.contents import Contents
 from mmseg_guard.init.files import Choices, DataFolder, Export, Sample
 from mmseg_guard.init.folders import Folders, as_folders, mask_names
 from mmseg_guard.init.formats.shapes import draw
-from mmseg_guard.init.groups import is_for_augmented
-from mmseg_guard.init.layout import find_export, left_out_notes
+from mmseg_guard.init.layout import find_export
 from mmseg_guard.init.merging import merge_masks
 from mmseg_guard.init.naming import named_classes
 from mmseg_guard.init.numbering import numbered_classes
@@ -81,7 +80,6 @@ class Preparer:
     def prepare(self, download: Download) -> Prepared:
         data = DataFolder(download.root)
         export = find_export(data, download.choices)
-        _leave_out_augmented(data, export)
         sizes = picture_sizes(export)
         answers, assumed = download.answers, download.choices.assumed
         files = choose_class_files(data, download.classes, download.colors, assumed, bool(export.polygon_format))
@@ -215,25 +213,6 @@ class Preparer:
         )
         prepared.notes.append(validation.summary)
         return [pool[position] for position in validation.chosen]
-
-
-def _leave_out_augmented(data: DataFolder, export: Export) -> None:
-    """Nothing says which original each copy in such a folder has, so a new split would leak through them."""
-    if any(sample.split == VAL for sample in export.samples):
-        return
-    originals = []
-    for sample in export.samples:
-        if not is_for_augmented(os.path.dirname(os.path.relpath(sample.image, data.root))):
-            originals.append(sample)
-    if not 0 < len(originals) < len(export.samples):
-        return
-    before = set(export.paths())
-    export.samples = originals
-    dropped = before.difference(export.paths())
-    reason = 'augmented copies would leak into the new validation split'
-    names = [name for name in data.pictures if data.path(name) in dropped]
-    data.leave_out(names, reason)
-    export.notes += left_out_notes({data.path(name): reason for name in names})
 
 
 def _left_out(data: DataFolder, export: Export, class_files: Sequence[ClassFile]) -> dict[str, str]:

@@ -136,8 +136,6 @@ def apply_split_lists(data: DataFolder, export: Export, assumed: Assumptions) ->
     for name in rest:
         if samples[name].split == TEST:
             listed[TEST][name] = None
-        elif has_training_list:
-            data.leave_out([name], 'no split file lists it')
-        else:
+        elif not has_training_list:
             listed[TRAIN][name] = None
     export.samples = [samples[name]._replace(split=split) for split, images in listed.items() for name in images]

@@ -5,12 +5,12 @@ import os
 import pytest
 
 from mmseg_guard.core.dataset import Split
-from mmseg_guard.core.questions import Assumptions
+from mmseg_guard.core.questions import Assumptions, Question
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.files import Choices, DataFolder
 from mmseg_guard.init.folders import as_folders
 from mmseg_guard.init.layout import find_export
-from tests.init.layouts import write
+from tests.init.layouts import photo, save, truth, write
 
 
 @pytest.fixture
@@ -68,6 +68,7 @@ FOUND = {
         )
     ],
     'masks by split': [('images/a#.jpg', 'masks/train/a#.png', 'train'), ('images/b#.jpg', 'masks/val/b#.png', 'val')],
+    'other letter case': [('images/IMG_#.jpg', 'masks/img_#.png', None)],
     'a word in the middle': [('images/a_img_#.jpg', 'masks/a_mask_#.png', None)],
     'Chinese': [('图片/路#.jpg', '标签/路#.png', None)],
 }
@@ -135,6 +136,37 @@ def test_an_unclear_layout_names_the_flag_that_settles_it(find, tmp_path, name):
 def test_a_mask_whose_image_is_missing_gets_no_other(find, tmp_path, stray_image, stray_mask):
     export = find('a/images/#.jpg', 'a/masks/#.png', stray_image, stray_mask)
     assert pairs(export, tmp_path) == expected(('a/images/#.jpg', 'a/masks/#.png', None))
+
+
+@pytest.mark.parametrize(
+    'mask, more',
+    [
+        ('img/1_mask.png', 'img/1_road.png'),
+        ('gt/1.png', 'img/1_road.png'),
+        ('gt/1.png', 'gt/road_1.png'),
+        ('gt/1.png', 'roads/1.png'),
+        ('annotations/instances/1.png', 'annotations/instances/1.png'),
+    ],
+)
+def test_unused_labels_of_an_image_are_a_question(find, tmp_path, mask, more):
+    photo(tmp_path / 'img/1.png', 1)
+    for name in (mask, more):
+        save(tmp_path / name, truth(1))
+    with pytest.raises(Question):
+        find()
+
+
+@pytest.mark.parametrize('other', ['img/1_flash.png', 'thumbnails/1.png', 'img/label_viz.png'])
+def test_an_unused_photo_is_no_question(find, tmp_path, other):
+    for name in ('img/1.png', other):
+        photo(tmp_path / name, 1)
+    save(tmp_path / 'gt/1.png', truth(1))
+    assert pairs(find(), tmp_path) == {('img/1.png', 'gt/1.png', None)}
+
+
+def test_labelmes_folder_for_each_image(find, tmp_path):
+    export = find('#_json/img.png', '#_json/label.png', '#_json/label_viz.png')
+    assert pairs(export, tmp_path) == expected(('#_json/img.png', '#_json/label.png', None))
 
 
 def test_a_listed_image_that_is_missing_gives_its_split_to_no_other(find, tmp_path):

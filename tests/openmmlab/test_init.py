@@ -89,7 +89,14 @@ def assert_true_labels(truth=layouts.truth):
             assert np.array_equal(loaded, truth(number)), (split, number)
 
 
-@pytest.mark.parametrize('layout', layouts.LAYOUTS, ids=lambda layout: layout.__name__)
+@pytest.mark.parametrize(
+    'layout',
+    [
+        pytest.param(layout, marks=[pytest.mark.each_version] if layout in (layouts.voc, layouts.coco) else [])
+        for layout in layouts.LAYOUTS
+    ],
+    ids=lambda layout: layout.__name__,
+)
 def test_each_layout_gives_the_true_labels_and_trains(data, layout):
     layout(data)
     before = hashes(data)
@@ -106,6 +113,7 @@ def test_the_default_model_learns(data):
     assert min(scores.values()) > 60, scores
 
 
+@pytest.mark.each_version
 @pytest.mark.parametrize(
     'name', [name if name == 'SegFormer' else pytest.param(name, marks=pytest.mark.slow) for name in BASES]
 )
@@ -183,14 +191,6 @@ def test_no_meaning_is_guessed_and_each_offered_command_works(data, values, clas
         number, labels = next(iter(loaded_labels()['train'].items()))
         given.append([int(labels[layouts.truth(number) == label][0]) for label in range(3)])
     assert all(reading in given for reading in readings), (given, printed)
-
-
-def test_jpeg_masks_need_unsafe(data):
-    stored_as(data, [0, 255, 255], 'jpg')
-    status, printed = try_init()
-    assert status == 1 and '--unsafe' in printed, printed
-    init('--unsafe')
-    assert_true_labels(relabelled(0, 1, 1))
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def test_a_list_alone_may_give_the_pairs(data):
     assert_true(run_init(), true)
 
 
+@pytest.mark.each_version
 def test_the_mask_of_a_second_lesion_is_not_lost(data):
     pairs(data, 'benign ({}).png', 'benign ({})_mask.png', labels=white_on_black)
     true = {data / f'benign ({number}).png': truth(number) > 0 for number in range(5)}
@@ -136,7 +137,7 @@ def scenes(data, mask_name, stored=lambda labels: labels):
     return true
 
 
-@pytest.mark.parametrize('step, answer', [(1, 'next'), (-1, 'previous')])
+@pytest.mark.parametrize('step, answer', [(1, 'next'), pytest.param(-1, 'previous', marks=pytest.mark.slow)])
 def test_masks_whose_numbers_are_off_by_one_are_refused(data, step, answer):
     true = scenes(data, lambda number: f'{number + step:02}.png')
     refusal = run_init()
@@ -150,6 +151,7 @@ def test_shifted_jpeg_masks_are_refused_too(data):
     assert run.status and 'mask-number=next' in run.text and not pathlib.Path('run/config.py').exists()
 
 
+@pytest.mark.slow
 def test_mirrored_masks_are_refused_until_the_user_says_what_is_meant(data):
     true = scenes(data, '{:02}.png'.format, np.fliplr)
     refusal = run_init()
@@ -180,9 +182,10 @@ def test_a_picture_past_the_limit_is_named(data, name):
     assert run.status == 2 and f'{data / name} says that it has 100,000 x 100,000 pixels' in run.text
 
 
+@pytest.mark.slow
 def test_random_layouts_through_the_planner_and_the_loader(data):
     counts, faults = collections.Counter(), []
-    for seed in seeds(range(100, 104)):
+    for seed in seeds(range(100, 120)):
         for folder in ('data', 'run'):
             shutil.rmtree(folder, ignore_errors=True)
         try:
