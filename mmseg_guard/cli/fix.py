@@ -57,6 +57,7 @@ def answer_options(command: Callable[..., Any]) -> Any:
 
 
 def answers_of(maps: Sequence[str], num_classes: int | None, reduce_zero: bool | None) -> Answers:
+    """From the options of ``answer_options``. Raises ``CannotRun``."""
     from mmseg_guard.core.answers import Answers, parse_map
 
     try:
@@ -123,21 +124,16 @@ def fix(
     from mmseg_guard.fix.run import repair
 
     # For a folder, the class count says what is expected. It is not yet an answer to a finding.
-    request = FixOptions(
-        answers_of(maps, None if masks else num_classes, reduce_zero),
-        unsafe,
-        dry_run,
-        colors,
-        not no_rehearse,
-        Assumptions(assume),
-    )
+    answers = answers_of(maps, None if masks else num_classes, reduce_zero)
+    request = FixOptions(answers, unsafe, dry_run, colors, rehearse=not no_rehearse, assumed=Assumptions(assume))
+    has_folder_options = bool(masks or images or suffix) or ignore_index != 255
     target: Target
     train_flags: list[str] = []
     with running_user_code():
         if masks and num_classes and not config and not overrides:
             folder = MaskFolder(masks, num_classes, images, ignore_index, bool(reduce_zero), suffix)
             target = FolderTarget(folder, own_command())
-        elif config and not (masks or images or suffix or ignore_index != 255):
+        elif config and not has_folder_options:
             from mmseg_guard.fix.config_target import ConfigTarget
             from mmseg_guard.openmmlab.user_modules import import_flags
 

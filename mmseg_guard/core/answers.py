@@ -12,10 +12,13 @@ from mmseg_guard.core.stored import NAN
 
 IGNORE, TRANSPARENT = 'ignore', 'transparent'
 _RANGE = re.compile(r'(\d+)\.\.(\d+)')
+# Every value of a 16-bit mask.
 _LONGEST_RANGE = 2**16
 
 
 class Answer(NamedTuple):
+    """What one stored value is."""
+
     # A number, a colour, or TRANSPARENT.
     value: Value | str
     # A class id, a class name, or IGNORE.
@@ -28,6 +31,8 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Answers:
+    """All that the user has said. False if that is nothing."""
+
     values: tuple[Answer, ...] = ()
     # A colour table: per (r, g, b), a class id, a class name or IGNORE.
     table: tuple[tuple[tuple[int, ...], int | str], ...] = ()
@@ -36,6 +41,11 @@ class Answers:
 
     def __bool__(self) -> bool:
         return self != Answers()
+
+    @property
+    def name_values(self) -> bool:
+        """Whether they say what some stored value is, and not only what a setting is."""
+        return bool(self.values or self.table)
 
     def then(self, later: Answers) -> Answers:
         """Both sets of answers. Where they differ, ``later`` wins."""
@@ -48,16 +58,13 @@ class Answers:
 
     def flags(self) -> list[str]:
         """The words that give these answers on the command line, but for the table."""
-        words = ['--num-classes', str(self.num_classes)] if self.num_classes else []
+        words = []
+        if self.num_classes:
+            words += ['--num-classes', str(self.num_classes)]
         if self.reduce_zero is not None:
             words.append('--reduce-zero-label' if self.reduce_zero else '--no-reduce-zero-label')
         for run in _runs(self.values):
-            first, last = run[0], run[-1]
-            text = f'{_value_word(first.value)}={first.target}'
-            if len(run) > 1:
-                targets = first.target if first.target == last.target else f'{first.target}..{last.target}'
-                text = f'{_value_word(first.value)}..{_value_word(last.value)}={targets}'
-            words += ['--map', f'{first.scope}:{text}' if first.scope else text]
+            words += ['--map', _map_word(run)]
         return words
 
 
@@ -67,6 +74,7 @@ def folded(name: str) -> str:
 
 
 def position_of(name: str, class_names: Sequence[str]) -> int | None:
+    """An exact match outranks one that only looks the same."""
     if name in class_names:
         return class_names.index(name)
     return next((index for index, listed in enumerate(class_names) if folded(listed) == folded(name)), None)
@@ -78,16 +86,27 @@ def _value_word(value: Value | str) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
+def _map_word(run: Sequence[Answer]) -> str:
+    """As in 255=1, 1..5=0..4 or train:1=0."""
+    first, last = run[0], run[-1]
+    values, targets = _value_word(first.value), str(first.target)
+    if len(run) > 1:
+        values += f'..{_value_word(last.value)}'
+    if last.target != first.target:
+        targets += f'..{last.target}'
+    return f'{first.scope}:{values}={targets}' if first.scope else f'{values}={targets}'
+
+
 def _continues(run: list[Answer], answer: Answer) -> bool:
-    last = run[-1]
-    if not (
-        isinstance(last.value, int) and last.value >= 0 and (answer.value, answer.scope) == (last.value + 1, last.scope)
-    ):
+    """Whether the values count up, and the targets either all stay or all count up."""
+    first, last = run[0], run[-1]
+    is_next_value = isinstance(last.value, int) and last.value >= 0 and answer.value == last.value + 1
+    if not is_next_value or answer.scope != last.scope:
         return False
     if answer.target == last.target:
-        return run[0].target == last.target
+        return first.target == last.target
     counts_up = isinstance(last.target, int) and answer.target == last.target + 1
-    return counts_up and (len(run) == 1 or run[0].target != last.target)
+    return counts_up and (len(run) == 1 or first.target != last.target)
 
 
 def _runs(answers: Iterable[Answer]) -> list[list[Answer]]:
@@ -98,7 +117,13 @@ def _runs(answers: Iterable[Answer]) -> list[list[Answer]]:
             runs[-1].append(answer)
         else:
             runs.append([answer])
-    return [part for run in runs for part in ([run] if len(run) > 2 else [[answer] for answer in run])]
+    kept = []
+    for run in runs:
+        if len(run) > 2:
+            kept.append(run)
+        else:
+            kept += [[answer] for answer in run]
+    return kept
 
 
 def _number(text: str) -> float:
@@ -128,8 +153,10 @@ def _parse_target(text: str) -> int | str:
 
 def _parse_range(text: str) -> range | None:
     match = _RANGE.fullmatch(text)
-    numbers = range(int(match.group(1)), int(match.group(2)) + 1) if match else None
-    if numbers is not None and not 0 < len(numbers) <= _LONGEST_RANGE:
+    if not match:
+        return None
+    numbers = range(int(match[1]), int(match[2]) + 1)
+    if not 0 < len(numbers) <= _LONGEST_RANGE:
         raise ValueError(f'the range {text} must count up, and hold at most {_LONGEST_RANGE:,} values')
     return numbers
 
@@ -144,10 +171,8 @@ def _parse_one(text: str) -> list[Answer]:
         raise ValueError('both sides must be ranges of the same length')
     if values is None:
         return [Answer(_parse_value(left), _parse_target(right), scope)]
-    return [
-        Answer(value, targets[index] if targets else _parse_target(right), scope, optional=True)
-        for index, value in enumerate(values)
-    ]
+    each_target = targets or [_parse_target(right)] * len(values)
+    return [Answer(value, target, scope, optional=True) for value, target in zip(values, each_target)]
 
 
 def parse_map(texts: Iterable[str]) -> tuple[Answer, ...]:

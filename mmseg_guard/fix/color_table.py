@@ -2,55 +2,90 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Sequence
 
 from mmseg_guard.core.answers import folded, position_of
+from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions
 from mmseg_guard.data.class_table import ClassRow, read_rows, whole_number
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.relabel.names import may_be_ignored
 
 
 def blank_table(colors: Sequence[Sequence[float]], class_names: Sequence[str]) -> str:
-    names = ', '.join(f'{index} = {" ".join(name.split())}' for index, name in enumerate(class_names))
+    """The text of a CSV file for the user to fill in."""
     lines = ['# Fill in the id of each colour, commonest first: a class id, or 255 for unlabelled.']
-    lines += ([f'# {names}'] if names else []) + ['r,g,b,id'] + [','.join(map(str, color)) + ',' for color in colors]
+    if class_names:
+        legend = [f'{index} = {" ".join(name.split())}' for index, name in enumerate(class_names)]
+        lines.append('# ' + ', '.join(legend))
+    lines.append('r,g,b,id')
+    lines += [','.join(map(str, color)) + ',' for color in colors]
     return '\n'.join(lines) + '\n'
 
 
-def _stated_id(row: ClassRow, class_names: Sequence[str], left_out: Sequence[str]) -> int | None:
-    """None where only the table's order can tell."""
-    by_name = position_of(row.name, class_names) if row.name else None
-    if row.name and by_name is None and position_of(row.name, left_out) is not None:
-        return 255
-    # The ids of a table may be those of the whole dataset, and the class list may be a subset or in another order.
-    if by_name is not None:
-        return by_name
-    cell = row.name if row.value is None else row.value
-    if cell is None:
-        return None
-    text, number = str(cell).strip(), whole_number(cell)
-    if not text.strip('?'):
-        raise ValueError(f'the colour {row.color} has no id yet')
-    if number is not None and number <= 255:
-        return number
-    if position_of(text, class_names) is not None:
-        return position_of(text, class_names)
-    if may_be_ignored(text):
-        return 255
-    if class_names or row.value is not None or not text.strip('-+.,0123456789'):
-        names = " nor one of the dataset's classes" if class_names else ''
-        raise ValueError(f'{text!r}, for the colour {row.color}, is not an id from 0 to 255{names}')
-    return None
+@dataclass
+class _RowReader:
+    """Finds the class id that a row of a table states."""
+
+    class_names: Sequence[str]
+    left_out: Sequence[str]
+    assumed: Assumptions
+
+    def class_id(self, row: ClassRow, place: int) -> int | None:
+        """None where only the table's order can tell."""
+        # The ids of a table may be those of the whole dataset, and the class list may be a subset or in another order.
+        if row.name:
+            by_name = position_of(row.name, self.class_names)
+            if by_name is not None:
+                return by_name
+            if position_of(row.name, self.left_out) is not None:
+                return 255
+        cell = row.name if row.value is None else row.value
+        if cell is None:
+            return None
+        text = str(cell).strip()
+        if not text.strip('?'):
+            raise ValueError(f'the colour {row.color} has no id yet')
+        if row.value is None and not self.class_names:
+            return self._for_a_folder(text, place)
+        return self._as_an_id(text, row)
+
+    def _as_an_id(self, text: str, row: ClassRow) -> int:
+        number = whole_number(text)
+        # Where classes are named with numbers, a number in place of a name is a name too.
+        is_a_name = row.value is None and any(whole_number(name) is not None for name in self.class_names)
+        if number is not None and number <= 255 and not is_a_name:
+            return number
+        by_name = position_of(text, self.class_names)
+        if by_name is not None:
+            return by_name
+        if may_be_ignored(text):
+            return 255
+        nor_a_class = " nor one of the dataset's classes" if self.class_names else ''
+        raise ValueError(f'{text!r}, for the colour {row.color}, is not an id from 0 to 255{nor_a_class}')
+
+    def _for_a_folder(self, name: str, place: int) -> int | None:
+        """There is no class list to look the name up in."""
+        if may_be_ignored(name):
+            conditions = {'ignored': 'its pixels are unlabelled', 'class': 'it is a class to learn'}
+            problem = f'{name!r} may be a class, or may mean "ignore these pixels"'
+            return 255 if self.assumed.choose('void', problem, conditions) == 'ignored' else None
+        number = whole_number(name)
+        if number is None or (number == place and not self.assumed.get('numbers')):
+            return None
+        conditions = {'ids': 'the numbers are class ids', 'names': 'they are names, and the order gives the ids'}
+        problem = f'the name {name!r} of the colour table may be a class id'
+        return number if self.assumed.choose('numbers', problem, conditions) == 'ids' else None
 
 
-def _table(rows: list[ClassRow], class_names: Sequence[str], left_out: Sequence[str]) -> dict[tuple[int, ...], int]:
+def _table(rows: list[ClassRow], reader: _RowReader) -> dict[tuple[int, ...], int]:
     if not any(row.color for row in rows):
         raise ValueError('it lists no colour; a CSV file must name the columns, such as r,g,b,id')
-    stated = [_stated_id(row, class_names, left_out) for row in rows]
+    stated = [reader.class_id(row, place) for place, row in enumerate(rows)]
     if None in stated and set(stated) - {None, 255}:
         raise ValueError(f'the colour {rows[stated.index(None)].color} has no id, and others have one')
     table: dict[tuple[int, ...], int] = {}
-    order: dict[object, int] = {}
+    order: dict[str, int] = {}
     for row, class_id in zip(rows, stated):
         if row.color is None:
             raise ValueError(f'{row.name or row.value!r} has no colour')
@@ -62,13 +97,13 @@ def _table(rows: list[ClassRow], class_names: Sequence[str], left_out: Sequence[
 
 
 def read_color_table(
-    path: str, class_names: Sequence[str] = (), left_out: Sequence[str] = ()
+    path: str, class_names: Sequence[str] = (), left_out: Sequence[str] = (), assumed: Assumptions = NO_ASSUMPTIONS
 ) -> tuple[tuple[tuple[int, ...], int], ...]:
     """Names are looked up in ``class_names``. Where there are none, the table's order gives the ids.
 
-    ``left_out`` has the names that a class subset drops. Their colours are unlabelled.
+    ``left_out`` has the names that a class subset drops. Their colours are unlabelled. Raises ``CannotRun``.
     """
     try:
-        return tuple(_table(read_rows(path), class_names, left_out).items())
+        return tuple(_table(read_rows(path, assumed), _RowReader(class_names, left_out, assumed)).items())
     except (OSError, ValueError) as error:
         raise CannotRun(f'the colour table {path} cannot be used: {error}') from error

@@ -18,12 +18,12 @@ from mmseg_guard.core.pipeline import LabelOp
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.fix import v0, v1
 from mmseg_guard.fix.config_text import config_text, overrides
 from mmseg_guard.fix.masks import Rewrite
 from mmseg_guard.fix.output import UNFINISHED_CONFIG, OutputFolder
 from mmseg_guard.fix.settings import unshared, value_at, with_value
 from mmseg_guard.fix.target import Loader, Target
+from mmseg_guard.fix.version import config_editor
 from mmseg_guard.openmmlab.config import load_config
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read.components import Component, is_list
@@ -33,26 +33,35 @@ from mmseg_guard.rehearsal.budget import Budget
 from mmseg_guard.rehearsal.trials import read_with_trials
 from mmseg_guard.relabel.dataset import names_for
 from mmseg_guard.relabel.guesses import voc_color
-from mmseg_guard.relabel.steps import step_config
+from mmseg_guard.relabel.steps import NO_CHANGE, step_config
 from mmseg_guard.relabel.zero import flags_of
 from mmseg_guard.rules.shared.custom_imports import PLUGIN, imported_modules, imports_plugin, our_parts
 
+# A new class gets a dimmed VOC colour that starts from this level, which no labelling tool draws with.
+_MUTED_BLACK = 31
+# A dataset class that defines one of these cannot be replaced with mmseg's base class.
 _WAYS_TO_LOAD = ('load_data_list', 'load_annotations', 'get_data_info', 'get_ann_info', '__getitem__')
 
 
 def is_lazy(config: Any) -> bool:
+    """Whether this is one of mmengine's pure-Python configs."""
     is_lazy_import = getattr(type(config), '_is_lazy_import', None)
     return bool(is_lazy_import and is_lazy_import(config.filename))
 
 
 def plain_settings(config: Any) -> dict[str, Any]:
+    """A loaded config as plain dicts and lists."""
     return unshared(config.to_dict() if is_lazy(config) else config._cfg_dict)
 
 
 def _palette_for(names: Sequence[str], dataset: DatasetSpec) -> list[list[int]]:
     """A class keeps its colour. A new one gets a colour that is unlikely to be in a mask."""
-    old = dict(zip(dataset.class_names or (), dataset.palette))
-    return [list(old.get(name) or (level // 2 + 31 for level in voc_color(at))) for at, name in enumerate(names)]
+    listed = dict(zip(dataset.class_names or (), dataset.palette))
+    palette = []
+    for index, name in enumerate(names):
+        muted = [level // 2 + _MUTED_BLACK for level in voc_color(index)]
+        palette.append(list(listed.get(name) or muted))
+    return palette
 
 
 class SettingsTarget(Target):
@@ -62,17 +71,20 @@ class SettingsTarget(Target):
         super().__init__()
         self.name, self._command = name, command
         self.settings, self._original = unshared(settings), unshared(settings)
-        self._version = v0 if installed().major == 0 else v1
+        self._version = config_editor()
         self._scratch = tempfile.TemporaryDirectory(prefix='mmseg_guard_')
+        # By config key: the name and the text of each split file to write.
         self._splits: dict[str, tuple[str, str]] = {}
         self._written: Any = None
 
     def diagnose(self, options: Options) -> tuple[RunSpec, Report]:
-        config, report = installed().config_module().Config(copy.deepcopy(self.settings)), Report()
+        config = installed().config_module().Config(copy.deepcopy(self.settings))
+        report = Report()
         spec = dataclasses.replace(read_with_trials(config, report), fix_command=self._command)
         return spec, judge_config(config, *self.as_copied(spec, options), report)
 
     def set(self, key: str, value: Any) -> None:
+        """Edit the config at a dotted key."""
         holder = key.rpartition('.')[0]
         if holder.endswith('loss_decode') and value_at(self.settings, holder) is None:
             # The head's default loss, which the config never spelt.
@@ -84,13 +96,18 @@ class SettingsTarget(Target):
             if isinstance(edit, SetValue):
                 self.set(edit.key, edit.value)
             elif isinstance(edit, WriteSplit) and not is_list(value_at(self.settings, edit.key)):
-                name, text = edit.file_name or f'split_{len(self._splits) + 1}.txt', '\n'.join(edit.names) + '\n'
-                path = os.path.join(self._scratch.name, name.replace('/', '_'))
-                with open(path, 'w', encoding='utf-8') as stream:
-                    stream.write(text)
-                self._splits[edit.key] = name, text
-                self.set(edit.key, path)
+                self._add_split_file(edit)
         self._import_plugin()
+
+    def _add_split_file(self, edit: WriteSplit) -> None:
+        """It lies in a temporary folder until the result is written."""
+        name = edit.file_name or f'split_{len(self._splits) + 1}.txt'
+        text = '\n'.join(edit.names) + '\n'
+        path = os.path.join(self._scratch.name, name.replace('/', '_'))
+        with open(path, 'w', encoding='utf-8') as stream:
+            stream.write(text)
+        self._splits[edit.key] = name, text
+        self.set(edit.key, path)
 
     def _import_plugin(self) -> None:
         added = len(our_parts(self.settings)) > len(our_parts(self._original))
@@ -105,26 +122,39 @@ class SettingsTarget(Target):
     def _use_plain_class(self, dataset: DatasetSpec, flag: str) -> None:
         """A dataset's class may fix its class list and its flags. mmseg's base class takes them from the config."""
         built = dataset.tracer.dataset
-        is_subset = dataset.class_names != tuple(self._version.own_classes(type(built)) or dataset.class_names or ())
-        if is_subset or not Component('', built=built).definers(*_WAYS_TO_LOAD) <= BUILT_IN_BASES:
+        built_in = tuple(self._version.built_in_classes(type(built)))
+        is_subset = dataset.class_names != (built_in or dataset.class_names or ())
+        loads_like_the_base = Component('', built=built).definers(*_WAYS_TO_LOAD) <= BUILT_IN_BASES
+        if is_subset or not loads_like_the_base:
             raise CannotRun(f'{flag} cannot be applied: the class {dataset.name} sets that itself. Change it there.')
-        layout = dataset.layout
-        arguments = {'img_suffix': layout.image_suffix, 'seg_map_suffix': layout.mask_suffix}
-        arguments.update(type=self._version.PLAIN_DATASET, reduce_zero_label=dataset.reduces_zero)  # type: ignore[call-overload]
-        self.set(dataset.key, {**value_at(self.settings, dataset.key), **arguments})
+        arguments = {
+            **value_at(self.settings, dataset.key),
+            'img_suffix': dataset.layout.image_suffix,
+            'seg_map_suffix': dataset.layout.mask_suffix,
+            'type': self._version.PLAIN_DATASET,
+            'reduce_zero_label': dataset.reduces_zero,
+        }
+        self.set(dataset.key, arguments)
         self._list_classes(dataset, dataset.class_names or ())
+
+    def _prepare_dataset(self, dataset: DatasetSpec, answers: Answers) -> None:
+        """Give it as many class names as ``answers`` ask for, and a class that takes their flag."""
+        dataset_class, names = type(dataset.tracer.dataset), dataset.class_names or ()
+        count = answers.num_classes or len(names)
+        changes_count = bool(names) and count != len(names)
+        changes_flag = answers.reduce_zero not in (None, dataset.reduces_zero)
+        if changes_count and self._version.built_in_classes(dataset_class):
+            self._use_plain_class(dataset, '--num-classes')
+        elif changes_flag and not takes_argument(dataset_class, 'reduce_zero_label'):
+            self._use_plain_class(dataset, 'reduce_zero_label')
+        if changes_count:
+            self._list_classes(dataset, names_for(names, count, answers))
 
     def take_settings(self, answers: Answers, spec: RunSpec) -> None:
         count, reduces = answers.num_classes, answers.reduce_zero
-        for dataset in (dataset for dataset in spec.datasets if dataset.tracer):
-            dataset_class, names = type(dataset.tracer.dataset), dataset.class_names
-            resized = bool(count and names and len(names) != count)
-            if resized and self._version.own_classes(dataset_class):
-                self._use_plain_class(dataset, '--num-classes')
-            elif reduces not in (None, dataset.reduces_zero) and not takes_argument(dataset_class, 'reduce_zero_label'):
-                self._use_plain_class(dataset, 'reduce_zero_label')
-            if resized and count and names:
-                self._list_classes(dataset, names_for(names, count, answers))
+        for dataset in spec.datasets:
+            if dataset.tracer:
+                self._prepare_dataset(dataset, answers)
         for key, flag in flags_of(spec.datasets).items():
             if reduces not in (None, flag):
                 self.set(key, reduces)
@@ -136,17 +166,19 @@ class SettingsTarget(Target):
 
     def set_steps(self, steps: Mapping[str, LabelOp], spec: RunSpec) -> None:
         decoders = {dataset.key: dataset.path.decoder for dataset in spec.datasets}
-        configs = {key: [step_config(op, decoders[key])] if op.arguments else [] for key, op in steps.items()}
+        configs = {}
+        for key, op in steps.items():
+            configs[key] = [] if op == NO_CHANGE else [step_config(op, decoders[key])]
         self.settings = self._version.with_steps(self.settings, configs)
         self._import_plugin()
 
     def left_out_classes(self, spec: RunSpec) -> list[str]:
-        return [
-            name
-            for dataset in spec.datasets
-            for name in (self._version.own_classes(type(dataset.tracer.dataset)) if dataset.tracer else ())
-            if name not in (dataset.class_names or ())
-        ]
+        left_out = []
+        for dataset in spec.datasets:
+            if dataset.tracer:
+                built_in = self._version.built_in_classes(type(dataset.tracer.dataset))
+                left_out += [name for name in built_in if name not in (dataset.class_names or ())]
+        return left_out
 
     def original_folders(self, spec: RunSpec) -> list[str]:
         layouts = (dataset.layout for dataset in spec.datasets)
@@ -170,6 +202,7 @@ class SettingsTarget(Target):
                 self.set(dataset.decoder_key, 'pillow')
 
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
+        """The text of the config to write."""
         return config_text(None, self.settings, notes)
 
     def write_and_check(
@@ -191,10 +224,13 @@ class SettingsTarget(Target):
 
 
 class ConfigTarget(SettingsTarget):
+    """The user's config file. The result inherits from it."""
+
     def __init__(self, path: str, cfg_options: Sequence[str], command: str) -> None:
         self._config = load_config(path)
         self._base = plain_settings(self._config)
-        super().__init__(path, plain_settings(load_config(path, cfg_options)) if cfg_options else self._base, command)
+        overridden = plain_settings(load_config(path, cfg_options)) if cfg_options else self._base
+        super().__init__(path, overridden, command)
 
     def original_files(self) -> list[str]:
         # A config's text names each file that it inherits from, on a line of its own.

@@ -11,7 +11,7 @@ from mmseg_guard.errors import CannotRun
 from mmseg_guard.render.text import printable
 
 CONFIG_FORMAT = 1
-_WIDTH = 100
+_WIDTH, _INDENT = 100, 4
 
 
 def _without_templates(text: str, brace: str) -> str:
@@ -28,27 +28,43 @@ def _source(value: Any, indent: int, lead: int = 0) -> str:
         return str(int(value))
     if isinstance(value, numbers.Real):
         return repr(float(value)) if math.isfinite(value) else f"float('{float(value)}')"
+    return _container_source(value, indent, lead)
+
+
+def _is_argument_name(key: Any) -> bool:
+    return isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key)
+
+
+def _taken_apart(value: Any) -> tuple[str, list[tuple[str, Any]], str]:
+    """A container's opening, its items with the text before each, and its closing."""
+    if isinstance(value, Mapping) and value and all(map(_is_argument_name, value)):
+        return 'dict(', [(f'{key}=', item) for key, item in value.items()], ')'
     if isinstance(value, Mapping):
-        as_call = all(isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key) for key in value)
-        opening, closing = ('dict(', ')') if as_call and value else ('{', '}')
-        entries = [(f'{key}=' if as_call else f'{_source(key, 0)}: ', item) for key, item in value.items()]
-    elif isinstance(value, (list, tuple, range)) or hasattr(value, 'tolist'):
-        opening, closing = ('(', ',)' if len(value) == 1 else ')') if isinstance(value, tuple) else ('[', ']')
-        entries = [('', item) for item in value]
-    else:
-        raise CannotRun(f'the config holds {value!r}, which cannot be written as a literal; apply the help by hand')
-    items = [name + _source(item, indent + 4, len(name)) for name, item in entries]
-    flat = opening + ', '.join(items) + closing
-    if '\n' not in flat and (indent + lead + len(flat) <= _WIDTH or not items):
+        return '{', [(f'{_source(key, 0)}: ', item) for key, item in value.items()], '}'
+    if isinstance(value, tuple):
+        return '(', [('', item) for item in value], ')'
+    if isinstance(value, (list, range)) or hasattr(value, 'tolist'):
+        return '[', [('', item) for item in value], ']'
+    raise CannotRun(f'the config holds {value!r}, which cannot be written as a literal; apply the help by hand')
+
+
+def _container_source(value: Any, indent: int, lead: int) -> str:
+    """On one line if it fits. Otherwise an item per line, but for numbers, which fill their lines."""
+    opening, entries, closing = _taken_apart(value)
+    inner = indent + _INDENT
+    items = [name + _source(item, inner, len(name)) for name, item in entries]
+    comma = ',' if isinstance(value, tuple) and len(items) == 1 else ''
+    flat = opening + ', '.join(items) + comma + closing
+    if not items or ('\n' not in flat and indent + lead + len(flat) <= _WIDTH):
         return flat
+    are_numbers = all(isinstance(item, numbers.Real) for _, item in entries)
     lines = [items[0]]
-    packs = all(isinstance(item, numbers.Real) for _, item in entries)
     for item in items[1:]:
-        if packs and indent + len(lines[-1]) + len(item) < _WIDTH - 8:
+        if are_numbers and inner + len(f'{lines[-1]}, {item}, ') < _WIDTH:
             lines[-1] += f', {item}'
         else:
             lines.append(item)
-    return opening + ''.join(f'\n{" " * (indent + 4)}{line},' for line in lines) + f'\n{" " * indent}{closing[-1]}'
+    return '\n'.join([opening, *(' ' * inner + f'{line},' for line in lines), ' ' * indent + closing])
 
 
 def literal(value: Any, lead: int = 0) -> str:
@@ -57,7 +73,9 @@ def literal(value: Any, lead: int = 0) -> str:
 
 
 def comment(text: str) -> str:
-    return f'# {_without_templates(printable(" ".join(text.split())), " {")}'
+    """One line of comment, whatever ``text`` holds."""
+    line = printable(' '.join(text.split()))
+    return '# ' + _without_templates(line, ' {')
 
 
 def overrides(base: Mapping[str, Any], edited: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,8 +94,9 @@ def overrides(base: Mapping[str, Any], edited: Mapping[str, Any]) -> dict[str, A
 
 
 def config_text(base: str | None, settings: Mapping[str, Any], notes: Sequence[str]) -> str:
-    comments = [f'Written by mmseg-guard fix (format {CONFIG_FORMAT}).', *notes]
-    lines = list(map(comment, comments))
-    lines += [f'_base_ = [{literal(base)}]', ''] if base else []
-    lines += [f'{name} = {literal(value, len(name) + 3)}' for name, value in settings.items()]
+    """The source of a config that inherits from the file ``base``, with ``notes`` as its first comments."""
+    lines = [comment(text) for text in [f'Written by mmseg-guard fix (format {CONFIG_FORMAT}).', *notes]]
+    if base:
+        lines += [f'_base_ = [{literal(base)}]', '']
+    lines += [f'{name} = {literal(value, len(name + " = "))}' for name, value in settings.items()]
     return '\n'.join(lines).rstrip('\n') + '\n'

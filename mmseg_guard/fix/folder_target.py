@@ -22,6 +22,8 @@ from mmseg_guard.labels.ops import reduce_zero
 
 
 class FolderTarget(Target):
+    """The folder of ``--masks``."""
+
     has_pipeline = False
 
     def __init__(self, folder: MaskFolder, command: str) -> None:

@@ -26,6 +26,7 @@ _LITTER = re.compile(r'\.DS_Store|Thumbs\.db|desktop\.ini|\._.*|(\.|\.~lock\.|~\
 
 
 def is_inside(path: str, folder: str) -> bool:
+    """Whether ``path`` is ``folder`` or lies below it, once links are followed."""
     inner, outer = (os.path.normcase(os.path.realpath(item)) for item in (path, folder))
     return inner == outer or inner.startswith(outer.rstrip(os.sep) + os.sep)
 
@@ -36,7 +37,8 @@ def _digest(path: str) -> str:
 
 
 def _final_name(name: str) -> str:
-    return MASKS + name[len(UNFINISHED_MASKS) :] if name.startswith(f'{UNFINISHED_MASKS}/') else name
+    """What a file will be called once the masks are whole."""
+    return re.sub(f'^{UNFINISHED_MASKS}/', f'{MASKS}/', name)
 
 
 def read_record(folder: str) -> dict[str, Any] | None:
@@ -53,6 +55,8 @@ def read_record(folder: str) -> dict[str, Any] | None:
 
 
 class OutputFolder:
+    """The folder of ``--out``. ``out / name`` is a path in it."""
+
     def __init__(self, path: str) -> None:
         if not path:
             raise CannotRun('--out is empty; name a new folder')
@@ -80,18 +84,18 @@ class OutputFolder:
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise CannotRun(f'--out {self.path} exists and is not a folder')
         contents = self._contents()
-        for path in files if contents else ():
+        if not contents:
+            return
+        for path in files:
             if is_inside(path, self.path):
                 raise CannotRun(f'--out {self.path} holds {path}, which this run reads; choose another folder')
         record = read_record(self.path)
         ours: Mapping[str, str | None] = {**record['files'], RECORD: None, COLOR_TABLE: None} if record else {}
-        foreign = [
-            name
-            for name in contents
-            if not name.endswith(PARTIAL_SUFFIX)
-            and not (table and os.path.realpath(self / name) == os.path.realpath(table))
-            and not self._is_ours(name, ours)
-        ]
+        foreign = []
+        for name in contents:
+            is_the_table = table and os.path.realpath(self / name) == os.path.realpath(table)
+            if not (name.endswith(PARTIAL_SUFFIX) or is_the_table or self._is_ours(name, ours)):
+                foreign.append(name)
         if foreign:
             raise CannotRun(
                 f'--out {self.path} holds files that fix did not write, or that were edited since: '
@@ -152,7 +156,8 @@ class OutputFolder:
     def write(self, name: str, content: str | bytes) -> None:
         """The masks come first. Any other file may point at them, so it ends their writing."""
         if name.startswith(f'{MASKS}/'):
-            path, self._masks_pending = self / (UNFINISHED_MASKS + name[len(MASKS) :]), True
+            path = self / name.replace(MASKS, UNFINISHED_MASKS, 1)
+            self._masks_pending = True
         else:
             path = self / name
             self.publish_masks()
@@ -166,6 +171,7 @@ class OutputFolder:
             self._masks_pending = False
 
     def has(self, name: str) -> bool:
+        """Whether this run wrote it."""
         return name in self._written
 
     def discard(self, name: str) -> None:
@@ -178,6 +184,7 @@ class OutputFolder:
             os.replace(self / MASKS, self / UNFINISHED_MASKS)
 
     def finish(self, details: Mapping[str, Any]) -> None:
+        """Give every file its final name, and write the record. If that fails, nothing looks finished."""
         self.publish_masks()
         has_config = UNFINISHED_CONFIG in self._written
         if has_config:

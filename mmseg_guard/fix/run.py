@@ -20,11 +20,14 @@ from mmseg_guard.fix.target import Target
 from mmseg_guard.fix.verify import wrong_labels
 from mmseg_guard.version import __version__
 
+# A rehearsal stops at the first fault of each stage, so its fixes may take several rounds.
 _MOST_REHEARSALS = 5
 
 
 @dataclass
 class Outcome:
+    """What `fix` did, or why it did not."""
+
     # The findings that remain.
     report: Report
     applied: list[Applied] = field(default_factory=list)
@@ -45,15 +48,20 @@ class Outcome:
 
 
 def repair(target: Target, out_path: str, options: Options, request: FixOptions) -> Outcome:
+    """Raises ``CannotRun`` for an answer or an output folder that cannot be used."""
     out = OutputFolder(out_path)
     plan = make_plan(target, options, request)
-    if not (plan.applied or plan.refusal or plan.expected.errors) and is_inside(target.name, out.path):
-        return Outcome(plan.expected)  # A fixed config, fixed again in place.
+    needs_nothing = not (plan.applied or plan.refusal or plan.expected.errors)
+    if needs_nothing and is_inside(target.name, out.path):
+        # A fixed config, fixed again in place.
+        return Outcome(plan.expected)
     masks = [pair.mask for dataset in plan.spec.datasets for pair in dataset.pairs or ()]
     out.refuse_if_unsafe(target.original_folders(plan.spec), [*target.original_files(), *masks], request.table)
     out.refuse_other_data(target.name, masks)
     try:
-        return _ask(target, plan, out, request) if plan.refusal else _carry_out(target, plan, out, options, request)
+        if plan.refusal:
+            return _ask(target, plan, out, request)
+        return _carry_out(target, plan, out, options, request)
     except OSError as error:
         if out.is_begun:
             out.withdraw_masks()
@@ -91,7 +99,7 @@ def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, 
             out.write(name, content)
             outcome.masks = out / MASKS
     checked = _write_and_try(target, plan, out, rewrites, options, request)
-    # The outlook names the originals, which are the files to mend. Otherwise the real check has the last word.
+    # The expected report names the originals, which are the files to mend. Otherwise the real check has the last word.
     outcome.report = plan.expected if plan.expected.errors else checked
     if checked.errors and not (plan.applied or outcome.masks):
         out.discard(UNFINISHED_CONFIG)
@@ -105,27 +113,31 @@ def _carry_out(target: Target, plan: Plan, out: OutputFolder, options: Options, 
 def _write_and_try(
     target: Target, plan: Plan, out: OutputFolder, rewrites: Sequence[Rewrite], options: Options, request: FixOptions
 ) -> Report:
-    """A rehearsal stops at the first fault of each stage, so its fixes may take several rounds."""
+    """Write the config, check it, verify its labels and rehearse it. Gives the last report."""
     for rounds_left in reversed(range(_MOST_REHEARSALS)):
         notes = [f'{item.code}: {item.summary}' for item in plan.applied]
         checked = target.write_and_check(out, rewrites, notes, options)
         if checked.errors or plan.expected.errors:
             break
-        difference = wrong_labels(plan, target, checked.run.spec.datasets, checked) if checked.run else ''
-        if difference:
-            out.withdraw_masks()
-            raise CannotRun(
-                f'the real loader does not give the labels that fix planned, so no result was written.\n{difference}\n'
-                f'Your files are untouched. The config that was tried is {out / UNFINISHED_CONFIG}.'
-            )
+        _verify(target, plan, out, checked)
         if not request.rehearse:
             break
         known = {item.identity for item in checked.findings}
         target.rehearse(checked, options)
         new = Report([item for item in checked.findings if item.identity not in known])
-        if not (rounds_left and apply_due_fixes(target, plan, new, request.unsafe)):
+        if rounds_left == 0 or not apply_due_fixes(target, plan, new, request.unsafe):
             break
     return checked
+
+
+def _verify(target: Target, plan: Plan, out: OutputFolder, checked: Report) -> None:
+    difference = wrong_labels(plan, target, checked.run.spec.datasets, checked) if checked.run else ''
+    if difference:
+        out.withdraw_masks()
+        raise CannotRun(
+            f'the real loader does not give the labels that fix planned, so no result was written.\n{difference}\n'
+            f'Your files are untouched. The config that was tried is {out / UNFINISHED_CONFIG}.'
+        )
 
 
 def _write_page(out: OutputFolder, checked: Report, source: str) -> str:

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
-from mmseg_guard.core.config_tree import type_name
+from mmseg_guard.core.config_tree import ConfigTree, type_name
 from mmseg_guard.openmmlab.read.components import is_list
 from mmseg_guard.relabel.dataset import CORRECTIONS
 
 
 def unshared(value: Any) -> Any:
-    """Plain dicts and lists, with no part shared: validation and test often are one object."""
+    """A copy in plain dicts and lists, with no part shared: validation and test often are one object."""
     if isinstance(value, Mapping):
         return {key: unshared(item) for key, item in value.items()}
-    return type(value)(map(unshared, value)) if type(value) in (list, tuple) else value
+    if type(value) in (list, tuple):
+        return type(value)(map(unshared, value))
+    return value
 
 
-def value_at(settings: Any, key: str) -> Any:
-    for name in key.split('.'):
-        settings = settings[int(name)] if is_list(settings) else (settings or {}).get(name)
-    return settings
+def value_at(settings: Mapping[str, Any], key: str) -> Any:
+    """None where there is none."""
+    return ConfigTree(settings).get(key)
 
 
 def with_value(settings: Any, key: str, value: Any) -> Any:
@@ -28,12 +29,16 @@ def with_value(settings: Any, key: str, value: Any) -> Any:
         return unshared(value)
     name, _, rest = key.partition('.')
     if is_list(settings):
-        return [with_value(item, rest, value) if index == int(name) else item for index, item in enumerate(settings)]
-    settings = settings if isinstance(settings, dict) else {}
+        items = list(settings)
+        items[int(name)] = with_value(items[int(name)], rest, value)
+        return items
+    if not isinstance(settings, dict):
+        settings = {}
     return {**settings, name: with_value(settings.get(name), rest, value)}
 
 
 def corrections_in(pipeline: Sequence[Any]) -> list[Any]:
+    """Our steps that change labels."""
     return [step for step in pipeline if type_name(step) in CORRECTIONS]
 
 
@@ -43,5 +48,12 @@ def with_corrections(pipeline: Sequence[Any], steps: Sequence[Any]) -> list[Any]
     They are never first: inference drops the first step of a 0.x pipeline.
     """
     kept = [step for step in pipeline if type_name(step) not in CORRECTIONS]
-    position = next((index for index, step in enumerate(kept) if type_name(step) == 'LoadAnnotations'), 0) + 1
-    return [*kept[:position], *steps, *kept[position:]]
+    names = [type_name(step) for step in kept]
+    loader = names.index('LoadAnnotations') if 'LoadAnnotations' in names else 0
+    return [*kept[: loader + 1], *steps, *kept[loader + 1 :]]
+
+
+def with_corrections_in(settings: Any, dataset_key: str, steps: Sequence[Any]) -> Any:
+    """``settings`` with these corrections in the pipeline of one dataset."""
+    key = f'{dataset_key}.pipeline'
+    return with_value(settings, key, with_corrections(value_at(settings, key), steps))

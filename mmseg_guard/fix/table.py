@@ -28,6 +28,8 @@ class ValueRow(NamedTuple):
 
 
 class Table(NamedTuple):
+    """The rows of the datasets that read the same files in the same way."""
+
     datasets: Sequence[str]
     masks: int
     # Empty for masks that are not on disk yet.
@@ -36,18 +38,21 @@ class Table(NamedTuple):
     rows: Sequence[ValueRow]
 
     def lines(self) -> list[str]:
+        title = count(self.masks, 'mask')
+        if self.folder:
+            title += f' in {self.folder}'
+        if self.splits:
+            title += f', for {self.splits}'
         total = sum(row.pixels for row in self.rows) or 1
         cells = [('stored', 'class', 'pixels', 'masks')]
         for row in self.rows:
-            meaning = row.name if row.class_id is None else f'{row.class_id} {row.name}'.rstrip()
+            meaning = row.name if row.class_id is None else f'{row.class_id} {row.name}'
             cells.append((row.stored, ' '.join(meaning.split()), percent(row.pixels / total), f'{row.masks:,}'))
-        widths = [max(len(line[column]) for line in cells) for column in range(4)]
-        place = f' in {self.folder}' if self.folder else ''
-        used_for = f', for {self.splits}' if self.splits else ''
-        return [f'{count(self.masks, "mask")}{place}{used_for}:'] + [
-            f'  {stored:<{widths[0]}}  {meaning:<{widths[1]}}  {share:>{widths[2]}}  {masks:>{widths[3]}}'
-            for stored, meaning, share, masks in cells
-        ]
+        widths = [max(map(len, column)) for column in zip(*cells)]
+        lines = [f'{title}:']
+        for stored, meaning, share, masks in cells:
+            lines.append(f'  {stored:<{widths[0]}}  {meaning:<{widths[1]}}  {share:>{widths[2]}}  {masks:>{widths[3]}}')
+        return lines
 
 
 @dataclass
@@ -61,81 +66,111 @@ class Changes:
 
 
 def _labels(group: MaskGroup, label_map: LabelMap | None) -> dict[Stored, int | None]:
+    """As planned, or else as the pipeline gives them."""
     keys = list(group.tallies())
     planned = label_map.labels_of(keys, group.storage.lossy) if label_map else None
-    return dict(zip(keys, planned)) if planned else {key: group.label_of.get(key.value) for key in keys}
+    if planned:
+        return dict(zip(keys, planned))
+    return {key: group.label_of.get(key.value) for key in keys}
 
 
-def _key_text(key: Stored) -> str:
+def _noise_texts(group: MaskGroup, label_map: LabelMap | None) -> dict[int | None, str]:
+    """By label, as in "near 255". Empty for masks whose values are exact."""
+    if label_map is None or not (group.storage.lossy or set(group.tallies()) - set(label_map.table)):
+        return {}
+    anchors: dict[int | None, list[str]] = collections.defaultdict(list)
+    for color, label in label_map.anchors.items():
+        anchors[label].append(value_text(Stored(color).plain))
+    return {label: f'near {listing(texts)}' for label, texts in anchors.items()}
+
+
+def _stored_text(key: Stored, values_of_its_label: int) -> str:
+    if values_of_its_label > _MOST_ROWS_PER_LABEL:
+        return count(values_of_its_label, 'value')
     return f'{key.value} {value_text(key.color)}' if key.color else value_text(key.value)
 
 
-def _rows(view: DatasetMasks, label_map: LabelMap | None) -> Iterator[ValueRow]:
-    labelled = [(group, _labels(group, label_map)) for group in view.groups]
-    keys_of: dict[int | None, dict[Stored, None]] = collections.defaultdict(dict)
+def _meaning(label: int | None, dataset: DatasetMasks) -> tuple[int | None, str]:
+    """The class id and the name of a row."""
+    if label == dataset.ignore:
+        return None, 'ignored'
+    if label is None or not dataset.allows(label):
+        return None, 'no class'
+    return label, dataset.names[label] if label < len(dataset.names) else ''
+
+
+def _rows(dataset: DatasetMasks, label_map: LabelMap | None) -> Iterator[ValueRow]:
+    """The classes in order, with those that no mask holds, and then what is ignored or has no label."""
+    labelled = [(group, _labels(group, label_map)) for group in dataset.groups]
+    keys_of: dict[int | None, set[Stored]] = collections.defaultdict(set)
     for _, labels in labelled:
         for key, label in labels.items():
-            keys_of[label][key] = None
+            keys_of[label].add(key)
+
     pixels: collections.Counter[tuple[int | None, str]] = collections.Counter()
     masks: collections.Counter[tuple[int | None, str]] = collections.Counter()
     for group, labels in labelled:
+        noise_texts = _noise_texts(group, label_map)
         row_of = {}
-        for key, label in labels.items():
-            near = [color for color, own in (label_map.anchors if label_map else {}).items() if own == label]
-            text = _key_text(key)
-            if near and label_map and (group.storage.lossy or not set(labels) <= set(label_map.table)):
-                text = 'near ' + listing(value_text(color[0] if len(set(color)) == 1 else color) for color in near)
-            elif len(keys_of[label]) > _MOST_ROWS_PER_LABEL:
-                text = count(len(keys_of[label]), 'value')
-            row_of[key] = label, text
         for key, tally in group.tallies().items():
+            label = labels[key]
+            row_of[key] = label, noise_texts.get(label) or _stored_text(key, len(keys_of[label]))
             pixels[row_of[key]] += tally.pixels
         for keys, files in group.value_sets().items():
-            masks.update(dict.fromkeys(map(row_of.__getitem__, keys), files))
-    absent = [(label, '-') for label in range(view.num_classes) if label not in keys_of and label != view.ignore]
-    for label, text in sorted([*pixels, *absent], key=lambda row: (row[0] is None, row[0] == view.ignore, row[0])):
-        is_class = label is not None and 0 <= label < view.num_classes and label != view.ignore
-        name = (view.names[label] if label < len(view.names) else '') if label is not None and is_class else None
-        other = 'ignored' if label == view.ignore else 'no class'
-        yield ValueRow(
-            text, label if is_class else None, other if name is None else name, pixels[label, text], masks[label, text]
-        )
+            masks.update({row_of[key]: files for key in keys})
+
+    absent = [(label, '-') for label in range(dataset.num_classes) if label not in keys_of and label != dataset.ignore]
+    for label, text in sorted([*pixels, *absent], key=lambda row: (row[0] is None, row[0] == dataset.ignore, row[0])):
+        class_id, name = _meaning(label, dataset)
+        yield ValueRow(text, class_id, name, pixels[label, text], masks[label, text])
 
 
 def meaning_tables(run: MeasuredRun | None, maps: Mapping[str, LabelMap]) -> list[Table]:
     """Datasets that read the same files in the same way share a table."""
+    if run is None:
+        return []
     alike: dict[tuple[object, tuple[ValueRow, ...]], list[DatasetMasks]] = {}
-    for view in datasets_of(run, Answers()) if run else ():
-        if not view.behind_custom_code:
-            alike.setdefault((view.files, tuple(_rows(view, maps.get(view.dataset.key)))), []).append(view)
+    for dataset in datasets_of(run, Answers()):
+        if not dataset.behind_custom_code:
+            rows = tuple(_rows(dataset, maps.get(dataset.key)))
+            alike.setdefault((dataset.files, rows), []).append(dataset)
     tables = []
-    for (_, rows), views in alike.items():
-        datasets, masks = [view.dataset for view in views], sum(len(group.pairs) for group in views[0].groups)
-        splits = splits_text(datasets) if run and run.spec.framework.has_config else ''
-        tables.append(Table([dataset.key for dataset in datasets], masks, datasets[0].layout.mask_folder, splits, rows))
+    for (_, rows), datasets in alike.items():
+        specs = [dataset.spec for dataset in datasets]
+        masks = sum(len(group.pairs) for group in datasets[0].groups)
+        splits = splits_text(specs) if run.spec.framework.has_config else ''
+        tables.append(Table([spec.key for spec in specs], masks, specs[0].layout.mask_folder, splits, rows))
     return tables
+
+
+def _labels_as_loaded(run: MeasuredRun) -> dict[tuple[object, ...], int]:
+    """By dataset key, storage and stored value."""
+    labels: dict[tuple[object, ...], int] = {}
+    for stats in run.stats:
+        for group in stats.groups.values():
+            for value, label in group.label_of.items():
+                labels[stats.dataset.key, group.storage, value] = label
+    return labels
 
 
 def count_changes(
     before: MeasuredRun | None, read: MeasuredRun | None, maps: Mapping[str, LabelMap], copied: Sequence[str]
 ) -> dict[str, Changes]:
     """By dataset key, for the datasets whose labels change or whose masks are copied."""
-    earlier = {
-        (stats.dataset.key, group.storage, value): label
-        for stats in (before.stats if before else ())
-        for group in stats.groups.values()
-        for value, label in group.label_of.items()
-    }
+    if read is None:
+        return {}
+    earlier = _labels_as_loaded(before) if before else {}
     found = {}
-    for view in datasets_of(read, Answers()) if read else ():
-        key, changes = view.dataset.key, Changes()
-        for group in view.groups:
-            labels, tallies = _labels(group, maps.get(key)), group.tallies()
-            moved = {held for held, label in labels.items() if label != earlier.get((key, group.storage, held.value))}
+    for dataset in datasets_of(read, Answers()):
+        changes, is_copied = Changes(), dataset.key in copied
+        for group in dataset.groups:
+            labels, tallies = _labels(group, maps.get(dataset.key)), group.tallies()
+            moved = {key for key in labels if labels[key] != earlier.get((dataset.key, group.storage, key.value))}
             changes.masks += sum(files for keys, files in group.value_sets().items() if moved.intersection(keys))
-            changes.pixels += sum(tallies[held].pixels for held in moved)
+            changes.pixels += sum(tallies[key].pixels for key in moved)
             changes.total_pixels += sum(tally.pixels for tally in tallies.values())
-            changes.geo_tagged += len(group.pairs) if group.storage.geo and key in copied else 0
-        if changes.pixels or key in copied:
-            found[key] = changes
+            if group.storage.geo and is_copied:
+                changes.geo_tagged += len(group.pairs)
+        if changes.pixels or is_copied:
+            found[dataset.key] = changes
     return found

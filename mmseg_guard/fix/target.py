@@ -25,6 +25,8 @@ Loader = Callable[[int], Sequence[np.ndarray]]
 
 
 class Target(abc.ABC):
+    """It is edited in memory, and judged after each round of edits."""
+
     # Its path.
     name: str
     # False where every repair must go into the files.
@@ -74,27 +76,35 @@ class Target(abc.ABC):
         return []
 
     def original_files(self) -> list[str]:
+        """Those that the output may not hold, besides the masks."""
         return []
 
     def extra_files(self) -> list[str]:
         """The names that ``write_and_check`` will write, besides the config."""
         return []
 
+    def copy_masks(self, key: str, **changes: Any) -> None:
+        """Plan new masks for this dataset. ``changes`` are fields of ``Copying``, and add to those planned before."""
+        self.copying[key] = self.copying.get(key, Copying())._replace(**changes)
+
     def as_copied(self, spec: RunSpec, options: Options) -> tuple[RunSpec, Options]:
         """To judge the run as if the planned masks were written already."""
-        copied = {id(one.pairs): self.copying[one.key] for one in spec.datasets if one.key in self.copying}
-
-        def scan(request: ScanRequest) -> Iterator[Any]:
-            how = copied.get(id(request.pairs))
-            for mask, *others in options.scan(request):
-                yield (how.facts_after(mask) if how and isinstance(mask, MaskFacts) else mask, *others)
-
-        datasets = tuple(
-            dataclasses.replace(one, observe=None, path=dataclasses.replace(one.path, decoder='pillow'))
-            if one.key in self.copying
-            else one
-            for one in spec.datasets
-        )
+        copied = [dataset for dataset in spec.datasets if dataset.key in self.copying]
         if not copied:
             return spec, options
-        return dataclasses.replace(spec, datasets=datasets), dataclasses.replace(options, scan=scan, images=0)
+
+        def scan(request: ScanRequest) -> Iterator[Any]:
+            how = next((self.copying[dataset.key] for dataset in copied if dataset.pairs is request.pairs), None)
+            for mask, *others in options.scan(request):
+                if how and isinstance(mask, MaskFacts):
+                    mask = how.facts_after(mask)
+                yield (mask, *others)
+
+        datasets = []
+        for dataset in spec.datasets:
+            if dataset.key in self.copying:
+                # The real loader would still read the originals.
+                path = dataclasses.replace(dataset.path, decoder='pillow')
+                dataset = dataclasses.replace(dataset, observe=None, path=path)
+            datasets.append(dataset)
+        return dataclasses.replace(spec, datasets=tuple(datasets)), dataclasses.replace(options, scan=scan, images=0)

@@ -6,7 +6,7 @@ from typing import Any, Mapping, Sequence
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec
-from mmseg_guard.fix.settings import corrections_in, value_at, with_corrections, with_value
+from mmseg_guard.fix.settings import corrections_in, with_corrections_in
 from mmseg_guard.fix.target import Loader
 from mmseg_guard.openmmlab import evaluation_v0 as evaluation
 from mmseg_guard.openmmlab.framework import installed
@@ -17,7 +17,7 @@ PLAIN_DATASET = 'CustomDataset'
 _NO_CORRECTION = {'type': 'RemapLabels', 'mapping': {}}
 
 
-def own_classes(dataset_class: Any) -> Sequence[str]:
+def built_in_classes(dataset_class: Any) -> Sequence[str]:
     return getattr(dataset_class, 'CLASSES', None) or ()
 
 
@@ -28,20 +28,23 @@ def class_arguments(dataset: Mapping[str, Any], names: Sequence[str], palette: S
 def with_steps(settings: Any, steps: Mapping[str, Sequence[Any]]) -> Any:
     """Evaluation inherits training's corrections, so its pipeline is spelt out only where that would be wrong."""
 
-    def inherited(leaf: Mapping[str, Any]) -> list[Any]:
-        return evaluation.inherited_configs(settings, type_name(leaf), leaf.get('data_root'))
+    evaluated = {}
+    for split, entry in installed().dataset_configs(settings).items():
+        if split != TRAIN:
+            evaluated.update({key: leaf for key, leaf, _ in config_leaves(*entry)})
 
-    splits = [entry for split, entry in installed().dataset_configs(settings).items() if split != TRAIN]
-    leaves = {key: leaf for entry in splits for key, leaf, _ in config_leaves(*entry)}
-    before = {key: corrections_in(leaf['pipeline']) or inherited(leaf) for key, leaf in leaves.items()}
-    for key in (key for key in steps if key not in leaves):
-        pipeline = value_at(settings, f'{key}.pipeline')
-        settings = with_value(settings, f'{key}.pipeline', with_corrections(pipeline, steps[key]))
-    for key, leaf in leaves.items():
-        wanted, own = list(steps.get(key, before[key])), corrections_in(leaf['pipeline'])
-        if wanted != (own or inherited(leaf)):
-            pipeline = with_corrections(leaf['pipeline'], wanted or [_NO_CORRECTION])
-            settings = with_value(settings, f'{key}.pipeline', pipeline)
+    def in_effect(leaf: Mapping[str, Any]) -> list[Any]:
+        inherited = evaluation.inherited_configs(settings, type_name(leaf), leaf.get('data_root'))
+        return corrections_in(leaf['pipeline']) or inherited
+
+    before = {key: in_effect(leaf) for key, leaf in evaluated.items()}
+    for key in steps:
+        if key not in evaluated:
+            settings = with_corrections_in(settings, key, steps[key])
+    for key, leaf in evaluated.items():
+        wanted = list(steps.get(key, before[key]))
+        if wanted != in_effect(leaf):
+            settings = with_corrections_in(settings, key, wanted or [_NO_CORRECTION])
     return settings
 
 

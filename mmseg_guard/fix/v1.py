@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-import functools
 from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST, VAL, DatasetSpec
-from mmseg_guard.fix.settings import corrections_in, value_at, with_corrections, with_value
+from mmseg_guard.fix.settings import corrections_in, with_corrections, with_corrections_in, with_value
 from mmseg_guard.fix.target import Loader
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import as_plane
@@ -21,7 +20,7 @@ PLAIN_DATASET = 'BaseSegDataset'
 _LOADERS = ('LoadImageFromFile', 'LoadAnnotations')
 
 
-def own_classes(dataset_class: Any) -> Sequence[str]:
+def built_in_classes(dataset_class: Any) -> Sequence[str]:
     return getattr(dataset_class, 'METAINFO', {}).get('classes') or ()
 
 
@@ -30,76 +29,97 @@ def class_arguments(dataset: Mapping[str, Any], names: Sequence[str], palette: S
 
 
 def with_steps(settings: Any, steps: Mapping[str, Sequence[Any]]) -> Any:
-    for key, own in steps.items():
-        settings = with_value(settings, f'{key}.pipeline', with_corrections(value_at(settings, f'{key}.pipeline'), own))
+    for key, corrections in steps.items():
+        settings = with_corrections_in(settings, key, corrections)
     return settings
 
 
 def _tested_pipeline(settings: Any) -> Sequence[Any]:
     configs = installed().dataset_configs(settings)
     entry = configs.get(TEST) or configs.get(VAL)
-    return next((leaf.get('pipeline') or () for _, leaf, _ in config_leaves(*entry)), ()) if entry else ()
+    if not entry:
+        return ()
+    return next((leaf.get('pipeline') or () for _, leaf, _ in config_leaves(*entry)), ())
 
 
 def _loader_arguments(pipeline: Sequence[Any]) -> dict[str, dict[str, Any]]:
     return {type_name(step): dict(step) for step in pipeline if type_name(step) in _LOADERS}
 
 
-def _following(steps: Sequence[Any], changes: Mapping[str, Mapping[str, Any]], corrections: Sequence[Any]) -> list[Any]:
+def _loads_labels(steps: Any) -> bool:
+    return is_list(steps) and any(type_name(step) == 'LoadAnnotations' for step in steps)
+
+
+def _changed(step: Any, changes: Mapping[str, Mapping[str, Any]]) -> Any:
+    return {**step, **changes.get(type_name(step), {})} if isinstance(step, Mapping) else step
+
+
+def _edited_stages(
+    stages: Sequence[Any], changes: Mapping[str, Mapping[str, Any]], corrections: Sequence[Any]
+) -> list[Any]:
+    """For TestTimeAug, which holds a list of alternatives per stage."""
+    edited = []
+    for stage in stages:
+        if is_list(stage) and corrections_in(stage):
+            continue
+        if _loads_labels(stage):
+            edited.append([_changed(step, changes) for step in stage])
+            edited += [[correction] for correction in corrections]
+        else:
+            edited.append(stage)
+    return edited
+
+
+def _edited(steps: Sequence[Any], changes: Mapping[str, Mapping[str, Any]], corrections: Sequence[Any]) -> list[Any]:
     """``steps`` with the changed arguments of each loader, and with these corrections after the labels are loaded."""
-    result = []
-    for step in steps:
-        step = {**step, **changes.get(type_name(step), {})} if isinstance(step, Mapping) else step
+    edited = [_changed(step, changes) for step in steps]
+    for step in edited:
         if type_name(step) == 'TestTimeAug':
-            # It holds a list of alternatives per stage.
-            stages = [stage for stage in step['transforms'] if not (is_list(stage) and corrections_in(stage))]
-            step['transforms'] = []
-            for stage in stages:
-                loads = is_list(stage) and any(type_name(one) == 'LoadAnnotations' for one in stage)
-                edited = [{**one, **changes.get(type_name(one), {})} for one in stage] if loads else stage
-                step['transforms'] += [edited, *([correction] for correction in corrections if loads)]
-        result.append(step)
-    loads_labels = any(type_name(step) == 'LoadAnnotations' for step in result)
-    return with_corrections(result, corrections) if loads_labels else result
+            step['transforms'] = _edited_stages(step['transforms'], changes, corrections)
+    return with_corrections(edited, corrections) if _loads_labels(edited) else edited
 
 
 def with_other_pipelines(settings: Any, original: Any) -> Any:
     """``tta_pipeline`` replaces the test set's pipeline under --tta, and ``test_pipeline`` serves inference."""
     tested = _tested_pipeline(settings)
-    before, after = _loader_arguments(_tested_pipeline(original)), _loader_arguments(tested)
-    changes = {
-        name: {key: value for key, value in arguments.items() if before.get(name, {}).get(key) != value}
-        for name, arguments in after.items()
-    }
-    if is_list(settings.get('tta_pipeline')) and 'LoadAnnotations' in after:
-        settings = with_value(
-            settings, 'tta_pipeline', _following(settings['tta_pipeline'], changes, corrections_in(tested))
-        )
-    if is_list(settings.get('test_pipeline')) and changes.get('LoadImageFromFile'):
-        steps = _following(settings['test_pipeline'], changes, corrections_in(settings['test_pipeline']))
-        settings = with_value(settings, 'test_pipeline', steps)
+    before, changes = _loader_arguments(_tested_pipeline(original)), {}
+    for name, arguments in _loader_arguments(tested).items():
+        changes[name] = {key: value for key, value in arguments.items() if before.get(name, {}).get(key) != value}
+    for_tta, for_inference = settings.get('tta_pipeline'), settings.get('test_pipeline')
+    if is_list(for_tta) and _loads_labels(tested):
+        settings = with_value(settings, 'tta_pipeline', _edited(for_tta, changes, corrections_in(tested)))
+    if is_list(for_inference) and changes.get('LoadImageFromFile'):
+        settings = with_value(settings, 'test_pipeline', _edited(for_inference, changes, corrections_in(for_inference)))
     return settings
 
 
+class _TtaLoader:
+    """The test set as ``tools/test.py --tta`` builds it. It is built on first use, which is in the sandbox."""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._dataset: Any = None
+
+    def __call__(self, index: int) -> list[np.ndarray]:
+        with installed().scope(self._config):
+            if self._dataset is None:
+                arguments = copy.deepcopy(self._config['test_dataloader']['dataset'])
+                arguments['pipeline'] = self._config['tta_pipeline']
+                self._dataset = installed().build_dataset(arguments, TEST)
+            samples = self._dataset[index]['data_samples']
+        if not is_list(samples):
+            samples = [samples]
+        label_maps = []
+        for sample in samples:
+            # A variant's labels are flipped and resized with it, if they were loaded first.
+            if 'gt_sem_seg' in sample and not sample.get('flip'):
+                labels = as_plane(sample.gt_sem_seg.data.numpy())
+                if labels.shape[:2] == tuple(sample.ori_shape):
+                    label_maps.append(labels)
+        return label_maps
+
+
 def other_loaders(config: Any, dataset: DatasetSpec) -> dict[str, Loader]:
-    """As ``tools/test.py --tta`` builds it."""
-    framework = installed()
-    if dataset.key != framework.dataset_key(TEST) or not config.get('tta_pipeline'):
-        return {}
-
-    @functools.lru_cache(maxsize=None)
-    def build() -> Any:
-        arguments = copy.deepcopy(config['test_dataloader']['dataset'])
-        arguments['pipeline'] = config['tta_pipeline']
-        return framework.build_dataset(arguments, TEST)
-
-    def load(index: int) -> list[np.ndarray]:
-        with framework.scope(config):
-            samples = build()[index]['data_samples']
-        labelled = [sample for sample in (samples if is_list(samples) else [samples]) if 'gt_sem_seg' in sample]
-        # The labels of a flipped variant are flipped too, if they were loaded first.
-        unmoved = [sample for sample in labelled if not sample.get('flip')]
-        planes = [as_plane(sample.gt_sem_seg.data.numpy()) for sample in unmoved]
-        return [plane for plane, sample in zip(planes, unmoved) if plane.shape[:2] == tuple(sample.ori_shape)]
-
-    return {'tta_pipeline': load}
+    if dataset.key == installed().dataset_key(TEST) and config.get('tta_pipeline'):
+        return {'tta_pipeline': _TtaLoader(config)}
+    return {}

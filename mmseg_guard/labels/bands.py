@@ -16,16 +16,27 @@ _PIXELS_READ = 2**15
 def bands_of(pixels: np.ndarray) -> Bands:
     """For H x W or H x W x C values."""
     pixels = np.atleast_3d(pixels)
-    non_finite = pixels.size - int(np.count_nonzero(np.isfinite(pixels))) if pixels.dtype.kind == 'f' else 0
+    non_finite = 0
+    if pixels.dtype.kind == 'f':
+        non_finite = pixels.size - int(np.count_nonzero(np.isfinite(pixels)))
     # An odd step does not fall in with the blocks of a JPEG or the cells of a sensor.
     step = int(math.sqrt(pixels.shape[0] * pixels.shape[1] / _PIXELS_READ)) | 1
     planes = [plane.astype(np.float64).ravel() for plane in np.moveaxis(pixels[::step, ::step], 2, 0)]
     if non_finite:
-        planes = [plane[np.isfinite(plane)] if np.isfinite(plane).any() else np.zeros(1) for plane in planes]
+        planes = list(map(_finite_values, planes))
     with np.errstate(all='ignore'):
-        mean, std, low, high = zip(*(map(float, (p.mean(), p.std(), p.min(), p.max())) for p in planes))
-    beyond = float(np.mean([np.mean((plane < 0) | (plane > 255)) for plane in planes]))
-    return Bands(pixels.dtype.name, mean, std, low, high, non_finite, beyond)
+        mean = tuple(float(plane.mean()) for plane in planes)
+        std = tuple(float(plane.std()) for plane in planes)
+    low = tuple(float(plane.min()) for plane in planes)
+    high = tuple(float(plane.max()) for plane in planes)
+    beyond_bytes = float(np.mean([np.mean((plane < 0) | (plane > 255)) for plane in planes]))
+    return Bands(pixels.dtype.name, mean, std, low, high, non_finite, beyond_bytes)
+
+
+def _finite_values(plane: np.ndarray) -> np.ndarray:
+    """A single 0 where there are none, so that there are statistics."""
+    finite = plane[np.isfinite(plane)]
+    return finite if finite.size else np.zeros(1)
 
 
 def accepted_numbers(
@@ -43,9 +54,16 @@ def pooled(images: Sequence[Bands]) -> Bands:
     numbers = [bands.channels for bands in images]
     usual = max(set(numbers), key=numbers.count)
     alike = [bands for bands in images if bands.channels == usual]
-    mean, std, low, high = (np.array([bands[field] for bands in alike]) for field in range(1, 5))
+    means = np.array([bands.mean for bands in alike])
     with np.errstate(all='ignore'):
-        spread = np.sqrt(np.square(std).mean(axis=0) + mean.var(axis=0))
-    columns = (tuple(column.tolist()) for column in (mean.mean(axis=0), spread, low.min(axis=0), high.max(axis=0)))
-    non_finite, beyond = sum(bands.non_finite for bands in alike), sum(bands.beyond_bytes for bands in alike)
-    return Bands(alike[0].dtype, *columns, non_finite, beyond / len(alike))  # type: ignore[call-arg,arg-type]
+        variance_within = np.square([bands.std for bands in alike]).mean(axis=0)
+        std = np.sqrt(variance_within + means.var(axis=0))
+    return Bands(
+        alike[0].dtype,
+        tuple(means.mean(axis=0).tolist()),
+        tuple(std.tolist()),
+        tuple(np.min([bands.low for bands in alike], axis=0).tolist()),
+        tuple(np.max([bands.high for bands in alike], axis=0).tolist()),
+        sum(bands.non_finite for bands in alike),
+        sum(bands.beyond_bytes for bands in alike) / len(alike),
+    )

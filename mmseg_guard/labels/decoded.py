@@ -48,8 +48,11 @@ def _decoded(facts: MaskFacts, decoder: str) -> np.ndarray:
     row = np.array([facts.values])
     if decoder == 'tifffile':
         return row
-    row = row * (255 if storage.mode == '1' and decoder == 'cv2' else grey_scale(storage))
-    return row[..., [0, 0, 0, 1]] if storage.mode == 'LA' and decoder == 'cv2' else row
+    if decoder == 'cv2' and storage.mode == '1':
+        return row * 255
+    if decoder == 'cv2' and storage.mode == 'LA':
+        return row[..., [0, 0, 0, 1]]
+    return row * grey_scale(storage)
 
 
 def cast_to_bytes(decoded: np.ndarray) -> np.ndarray:
@@ -66,7 +69,9 @@ def _by_prediction(facts: MaskFacts, decoder: str) -> np.ndarray | MaskState:
     storage = facts.storage
     if not _can_decode(storage, decoder):
         return MaskState.CHANNELS if storage.mode == 'bands' and decoder == 'pillow' else MaskState.UNDECODABLE
-    return MaskState.CHANNELS if storage.pages > 1 and decoder == 'tifffile' else _decoded(facts, decoder)
+    if storage.pages > 1 and decoder == 'tifffile':
+        return MaskState.CHANNELS
+    return _decoded(facts, decoder)
 
 
 def _by_the_decoder(facts: MaskFacts, loaded: Loaded) -> np.ndarray | MaskState:
@@ -82,7 +87,8 @@ def _by_the_decoder(facts: MaskFacts, loaded: Loaded) -> np.ndarray | MaskState:
     if row.ndim == 2 and _is_one_hot(facts):
         # With a band per class, the one band that is loaded is no label map.
         return MaskState.CHANNELS
-    if row.ndim == 2 and storage.channels == 1 and storage.bits >= 8 and storage.mode != 'P' and not storage.lossy:
+    holds_plain_numbers = storage.channels == 1 and storage.bits >= 8 and storage.mode != 'P' and not storage.lossy
+    if row.ndim == 2 and holds_plain_numbers:
         stored = np.array([facts.values])
         return stored if np.array_equal(cast_to_bytes(row), cast_to_bytes(stored)) else MaskState.MISREAD
     return row

@@ -8,7 +8,8 @@ import numpy as np
 SIDE = 160
 # An outline is compared with itself, moved by this many pixels in eight directions.
 _SHIFT = 4
-_FEWEST_OUTLINE_PIXELS = 24
+# A shorter outline fits somewhere by chance, and one that covers more of the square is noise.
+_FEWEST_OUTLINE_PIXELS, _MOST_OUTLINE_SHARE = 24, 0.9
 
 
 def _steps(square: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
@@ -34,7 +35,7 @@ def contrast_of(square: np.ndarray) -> np.ndarray:
 
 
 def can_be_judged(outline: np.ndarray) -> bool:
-    return _FEWEST_OUTLINE_PIXELS <= int(np.count_nonzero(outline)) < 0.9 * outline.size
+    return _FEWEST_OUTLINE_PIXELS <= int(np.count_nonzero(outline)) < _MOST_OUTLINE_SHARE * outline.size
 
 
 def score(contrast: np.ndarray, outline: np.ndarray) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -25,16 +25,24 @@ class Stored(NamedTuple):
 
     @property
     def rgb(self) -> tuple[float, ...]:
+        """The colour that it shows."""
         if not isinstance(self.value, tuple):
             return self.color or (self.value,) * 3
-        return self.value[:3] if len(self.value) >= 3 else self.value[:1] * 3
+        is_grey_with_alpha = len(self.value) < 3
+        return self.value[:1] * 3 if is_grey_with_alpha else self.value[:3]
 
     @property
     def number(self) -> float | None:
         """The id, the index or the grey level. None for a colour."""
         if not isinstance(self.value, tuple):
             return self.value
-        return self.value[0] if len(self.value) <= 4 and len(set(self.rgb)) == 1 else None
+        is_grey = len(self.value) <= 4 and len(set(self.rgb)) == 1
+        return self.value[0] if is_grey else None
+
+    @property
+    def plain(self) -> Value:
+        """The number, or else the colour."""
+        return self.rgb if self.number is None else self.number
 
     @property
     def alpha(self) -> float | None:
@@ -42,6 +50,7 @@ class Stored(NamedTuple):
 
 
 def stored_keys(facts: MaskFacts) -> tuple[Stored, ...]:
+    """The values of one file, each with its palette colour."""
     return tuple(map(Stored, facts.values, facts.colors or [()] * len(facts.values)))
 
 
@@ -49,6 +58,7 @@ class Majority(NamedTuple):
     """The value that covers most of one mask."""
 
     key: Stored
+    # 100 only where it covers all.
     percent: int
 
 
@@ -66,7 +76,8 @@ def majority_of(facts: MaskFacts) -> Majority | None:
     if 2 * pixels <= total:
         return None
     color = facts.colors[place] if facts.colors else ()
-    return Majority(Stored(facts.values[place], color), round(100 * pixels / total))
+    percent = 100 if pixels == total else min(99, round(100 * pixels / total))
+    return Majority(Stored(facts.values[place], color), percent)
 
 
 def _distinct(mask: StoredMask) -> tuple[np.ndarray, np.ndarray]:
@@ -75,14 +86,29 @@ def _distinct(mask: StoredMask) -> tuple[np.ndarray, np.ndarray]:
     flat = pixels.reshape(pixels.shape[0] * pixels.shape[1], -1)
     # A mask has long runs of one value, so only the first pixel of each run is sorted.
     starts = np.flatnonzero(np.concatenate([[True], (flat[1:] != flat[:-1]).any(axis=1)]))
-    heads = np.nan_to_num(flat[starts]) if pixels.ndim == 3 else flat[starts, 0]
-    if heads.ndim == 2 and not (heads.dtype == np.uint8 and heads.shape[1] <= 4):
-        _, first, places = np.unique(heads, axis=0, return_index=True, return_inverse=True)
+    if pixels.ndim == 2:
+        heads = sortable = flat[starts, 0]
     else:
-        packed = heads @ 256 ** np.arange(heads.shape[1], dtype=np.int64) if heads.ndim == 2 else heads
-        _, first, places = np.unique(packed, return_index=True, return_inverse=True)
-    small = places.reshape(-1).astype(np.min_scalar_type(len(first)))
-    return heads[first], np.repeat(small, np.diff(starts, append=len(flat))).reshape(pixels.shape[:2])
+        heads = sortable = np.nan_to_num(flat[starts])
+        if heads.dtype == np.uint8 and heads.shape[1] <= 4:
+            # One number per colour sorts far more quickly than rows.
+            sortable = heads @ 256 ** np.arange(heads.shape[1], dtype=np.int64)
+    axis = 0 if sortable.ndim == 2 else None
+    _, first, places = np.unique(sortable, axis=axis, return_index=True, return_inverse=True)
+    places = places.reshape(-1).astype(np.min_scalar_type(len(first)))
+    run_lengths = np.diff(starts, append=len(flat))
+    return heads[first], np.repeat(places, run_lengths).reshape(pixels.shape[:2])
+
+
+def _key_of(value: Any, palette: tuple[int, ...]) -> Stored:
+    """For one pixel as ``tolist`` gives it."""
+    if isinstance(value, list):
+        return Stored(tuple(value))
+    if palette:
+        # An index past the end of the palette shows as black.
+        color = palette[3 * value : 3 * value + 3]
+        return Stored(value, (*color, 0, 0, 0)[:3])
+    return Stored(NAN if value != value else value)
 
 
 @dataclass(frozen=True)
@@ -94,6 +120,7 @@ class LabelMap:
     anchors: Mapping[tuple[float, ...], int] = field(default_factory=dict)
 
     def then(self, new_labels: Mapping[int, int]) -> LabelMap:
+        """This mapping, followed by another from label to label."""
         return LabelMap(
             {key: new_labels[label] for key, label in self.table.items()},
             {color: new_labels[label] for color, label in self.anchors.items()},
@@ -104,6 +131,7 @@ class LabelMap:
         return {*self.table.values(), *self.anchors.values()}
 
     def nearest(self, keys: Sequence[Stored]) -> list[tuple[float, ...]]:
+        """The anchor that is nearest to each of these values."""
         anchors = sorted(self.anchors)
         found = np.array([key.rgb for key in keys], float)
         distances = np.stack([((found - anchor) ** 2).sum(axis=1) for anchor in anchors])
@@ -128,17 +156,12 @@ class LabelMap:
     def apply(self, mask: StoredMask) -> np.ndarray | None:
         """The labels of a whole mask."""
         values, places = _distinct(mask)
-        palette = mask.palette + (0,) * 768
-        keys = [
-            Stored(tuple(value))
-            if isinstance(value, list)
-            else Stored(NAN if value != value else value, palette[3 * value : 3 * value + 3] if mask.palette else ())
-            for value in values.tolist()
-        ]
+        keys = [_key_of(value, mask.palette) for value in values.tolist()]
         labels = self.labels_of(keys, mask.storage.lossy)
         if labels is None:
             return None
-        return np.array(labels, np.uint8 if self.labels <= set(range(256)) else np.int32)[places]
+        fit_a_byte = self.labels <= set(range(256))
+        return np.array(labels, np.uint8 if fit_a_byte else np.int32)[places]
 
     def facts_after(self, facts: MaskFacts) -> MaskFacts:
         """The facts of the PNG that holds these labels. A file with a value that has no label stays as it is."""

@@ -14,6 +14,8 @@ from mmseg_guard.labels.validity import invalid_pixels
 
 # Lossy codecs move the channels of a grey pixel apart by a few levels.
 GREY_TOLERANCE = 8
+# The threshold between black and white.
+MIDDLE_GREY = 127
 
 
 class RefusalKind(TextEnum):
@@ -31,6 +33,8 @@ class MaskProblem(NamedTuple):
 
 
 class UnfitMask(ValueError):
+    """An operation refuses a mask whose labels it would destroy."""
+
     def __init__(self, refusal: MaskProblem) -> None:
         super().__init__(refusal)
         self.refusal = refusal
@@ -49,6 +53,7 @@ def widened_for(labels: np.ndarray, values: Iterable[int]) -> np.ndarray:
 
 
 def ignore_invalid(labels: np.ndarray, num_classes: int, ignore_index: int) -> np.ndarray:
+    """A copy in which every label that is no class is ignored."""
     result = widened_for(labels, [ignore_index])
     result[invalid_pixels(labels, num_classes, ignore_index)] = ignore_index
     return result
@@ -69,7 +74,8 @@ def remap(labels: np.ndarray, mapping: Mapping[int, int] | Mapping[float, int]) 
                 table[int(old)] = new
         return table[labels]
     for old, new in mapping.items():
-        result[np.isnan(labels) if old != old else labels == old] = new
+        is_old = np.isnan(labels) if old != old else labels == old
+        result[is_old] = new
     return result
 
 
@@ -85,8 +91,10 @@ def is_grey(pixels: np.ndarray, tolerance: int = 0) -> bool:
     if channels in (1, 3):
         return True
     alpha, grey = pixels[..., -1], pixels[..., 0]
-    # Opaque everywhere, or transparent only where the grey level already says background.
-    return bool(alpha.min() == alpha.max() or (alpha.max() >= 255 and not grey[alpha == 0].any() and grey.any()))
+    if alpha.min() == alpha.max():
+        return True
+    only_background_is_transparent = not grey[alpha == 0].any()
+    return bool(alpha.max() >= 255 and only_background_is_transparent and grey.any())
 
 
 def distinct_colors(pixels: np.ndarray) -> list[tuple[int, ...]]:
@@ -101,10 +109,12 @@ def merge_channels(pixels: np.ndarray, tolerance: int = 0) -> np.ndarray:
         return pixels
     if not is_grey(pixels, tolerance):
         raise UnfitMask(MaskProblem(RefusalKind.COLORS_MERGED, tuple(distinct_colors(pixels))))
-    return pixels[..., 1 if pixels.shape[2] >= 3 else 0]
+    # Green has the least JPEG noise.
+    channel = 1 if pixels.shape[2] >= 3 else 0
+    return pixels[..., channel]
 
 
-def binarize(pixels: np.ndarray, threshold: float = 127, invert: bool = False) -> np.ndarray:
+def binarize(pixels: np.ndarray, threshold: float = MIDDLE_GREY, invert: bool = False) -> np.ndarray:
     """0 and 1 from a black and white mask. A mask that holds 1 beside only 0 and 255 is in ids already."""
     grey = merge_channels(pixels, GREY_TOLERANCE)
     highest = grey.max() if grey.size else 0
@@ -121,7 +131,8 @@ def binarize(pixels: np.ndarray, threshold: float = 127, invert: bool = False) -
 
 def colors_to_ids(pixels: np.ndarray, colors: Mapping[tuple[int, ...], int]) -> np.ndarray:
     """The id of each RGB pixel. Alpha is not looked at."""
-    rgb = (pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]]).astype(np.int32)
+    rgb = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., [0, 0, 0]]
+    rgb = rgb.astype(np.int32)
     packed = rgb[..., 0] << 16 | rgb[..., 1] << 8 | rgb[..., 2]
     listed = sorted(colors)
     ids = np.array([colors[color] for color in listed])

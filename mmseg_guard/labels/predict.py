@@ -38,6 +38,7 @@ def apply_op(labels: np.ndarray, op: LabelOp) -> np.ndarray:
 
 
 def predict(facts: MaskFacts, path: LabelPath) -> PredictedLabels:
+    """What this loader and its steps make of one mask."""
     decoded = decoded_values(facts, path.decoder)
     if isinstance(decoded, MaskState):
         return PredictedLabels(decoded)
@@ -53,8 +54,6 @@ def predict(facts: MaskFacts, path: LabelPath) -> PredictedLabels:
             labels = apply_op(labels, op)
     except ops.UnfitMask as refused:
         return PredictedLabels(MaskState.REFUSED, wrapped=wrapped, refusal=refused.refusal)
-    return (
-        PredictedLabels(MaskState.CHANNELS)
-        if labels.ndim == 3
-        else PredictedLabels(MaskState.LABELS, tuple(labels[0].tolist()), wrapped)
-    )
+    if labels.ndim == 3:
+        return PredictedLabels(MaskState.CHANNELS)
+    return PredictedLabels(MaskState.LABELS, tuple(labels[0].tolist()), wrapped)

@@ -25,7 +25,9 @@ class Turn(enum.Enum):
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         """A view of H x W or H x W x C pixels."""
         swap, row_step, column_step = _STEPS[self]
-        return (pixels.swapaxes(0, 1) if swap else pixels)[::row_step, ::column_step]
+        if swap:
+            pixels = pixels.swapaxes(0, 1)
+        return pixels[::row_step, ::column_step]
 
 
 # Whether the axes are swapped first, then the step along the rows and along the columns.

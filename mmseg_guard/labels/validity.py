@@ -8,6 +8,7 @@ import numpy as np
 
 from mmseg_guard.core.model import Contract
 
+# So many labels fit the processor's cache.
 _BLOCK = 2**16
 
 
@@ -22,8 +23,9 @@ def labels_are_valid(labels: np.ndarray, num_classes: int, ignore_index: int | N
     # Seen as unsigned, a negative label is a huge one, so one maximum bounds both ends.
     flat = labels.reshape(-1).view(f'u{labels.dtype.itemsize}')
     limits = np.iinfo(labels.dtype)
-    fits = ignore_index is not None and limits.min <= ignore_index <= limits.max
-    ignored = ignore_index % 2**limits.bits if ignore_index is not None and fits else None
+    ignored = None
+    if ignore_index is not None and limits.min <= ignore_index <= limits.max:
+        ignored = ignore_index % 2**limits.bits
     classes = min(num_classes, limits.max + 1)
     # Blocks stay in the processor's cache for their second pass.
     return all(_block_is_valid(flat[start : start + _BLOCK], classes, ignored) for start in range(0, flat.size, _BLOCK))
@@ -49,14 +51,19 @@ def invalid_pixels(labels: np.ndarray, num_classes: int, ignore_index: int | Non
         valid = (wide >= 0) & (wide < num_classes)
         if labels.dtype.kind == 'f':
             valid &= wide == np.floor(wide)
-    return ~(valid if ignore_index is None else valid | (wide == ignore_index))
+    if ignore_index is not None:
+        valid = valid | (wide == ignore_index)
+    return ~valid
 
 
 def as_array(labels: Any) -> np.ndarray:
     """A numpy view of an array or a CPU tensor."""
     if hasattr(labels, 'detach'):
         tensor = labels.detach().cpu()
-        labels = (tensor.float() if 'bfloat' in str(tensor.dtype) else tensor).numpy()
+        if 'bfloat' in str(tensor.dtype):
+            # numpy has no such type.
+            tensor = tensor.float()
+        labels = tensor.numpy()
     array = np.asarray(labels)
     if array.dtype.kind not in 'biuf':
         raise ValueError(f'labels must be an array or a tensor of numbers, not {type(labels).__name__} ({array.dtype})')
@@ -69,6 +76,7 @@ def has_channels(labels: np.ndarray) -> bool:
 
 
 def labels_pass(labels: np.ndarray, contract: Contract) -> bool:
+    """As ``labels_are_valid``, for labels of any type."""
     if labels.dtype.kind in 'iu':
         return labels_are_valid(labels, contract.num_classes, contract.ignore_index)
     return not invalid_pixels(labels, contract.num_classes, contract.ignore_index).any()
@@ -86,4 +94,7 @@ def bad_values(labels: np.ndarray, contract: Contract) -> dict[float, int]:
     bad = labels[invalid_pixels(labels, contract.num_classes, contract.ignore_index)]
     values, counts = np.unique(bad[bad == bad], return_counts=True)
     found = dict(zip(values.tolist(), counts.tolist()))
-    return {**found, float('nan'): bad.size - sum(found.values())} if sum(found.values()) < bad.size else found
+    nans = bad.size - sum(found.values())
+    if nans:
+        found[float('nan')] = nans
+    return found

@@ -1,1 +1,4 @@
-"""What stored values mean. `fix` plans from this, and the help of `check` and of the hook is worded from it."""
+"""The one planner from stored value to class. `fix` and `init` carry out its plan, and each `help:` is worded from it.
+
+Start at ``planner.read_meaning``.
+"""

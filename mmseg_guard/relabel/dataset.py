@@ -1,20 +1,20 @@
-"""One dataset as the planner sees it, and the ways to read its values."""
+"""One dataset as the planner sees it: its masks, and what its loader makes of each stored number."""
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass, field
-from typing import Mapping, NamedTuple, Sequence
+from typing import Sequence
 
 import numpy as np
 
-from mmseg_guard.core.answers import Answers
+from mmseg_guard.core.answers import IGNORE, Answers
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.pipeline import LabelOp, LabelPath, OpKind
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.data.run_stats import MeasuredRun
+from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.predict import MaskState, apply_op
-from mmseg_guard.relabel.names import starts_with_background
+from mmseg_guard.relabel.names import BACKGROUND, starts_with_background
 
 # The values that the loader's cast to 8 bits turns into 255.
 VOID_LEVELS = (255, -1, 2**16 - 1, 2**32 - 1)
@@ -22,41 +22,11 @@ CORRECTIONS = ('BinarizeMask', 'RemapLabels')
 OUR_STEPS = (*CORRECTIONS, 'LabelCheck')
 
 
-class Grade(enum.IntEnum):
-    """How far a reading can be trusted."""
-
-    # Stated by the user, or the only possible one.
-    SURE = 0
-    # Lossy, or inferred from evidence that leaves no other reading. It needs --unsafe.
-    INFERRED = 1
-    # Only the user can tell.
-    GUESS = 2
-
-
-class Interpretation(NamedTuple):
-    """One way to read some values."""
-
-    # What it takes them to mean, and what speaks for that. It follows "if".
-    evidence: str
-    grade: Grade
-    # The label of each level.
-    labels: Mapping[float, int] = {}
-    # For a reading that changes a setting, and not the values.
-    settings: Answers = Answers()
-
-
-class SuggestedAnswer(NamedTuple):
-    """An answer that the user could give."""
-
-    evidence: str
-    answers: Answers
-
-
 @dataclass(eq=False)
 class DatasetMasks:
     """The masks behind one config key, under the settings that are being tried."""
 
-    dataset: DatasetSpec
+    spec: DatasetSpec
     num_classes: int
     names: Sequence[str]
     # The label of unlabelled pixels.
@@ -69,15 +39,20 @@ class DatasetMasks:
     groups: list[MaskGroup] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.key, self.split = self.spec.key, self.spec.split
         loaded = np.arange(256, dtype=np.uint8)[None]
         for op in self.loader.ops:
             loaded = apply_op(loaded, op)
+        # What the loader makes of each byte.
         self.loaded: list[int] = loaded[0].tolist()
-        self.reduces = self.loader.has(OpKind.REDUCE)
-        subset = max((len(op.arguments) for op in self.loader.ops if op.operation == OpKind.REMAP), default=0)
+        self.reduces_zero = self.loader.has(OpKind.REDUCE)
+        # For a subset of a dataset's classes, the loader maps the id of each class of the whole.
+        whole = max((len(op.arguments) for op in self.loader.ops if op.operation == OpKind.REMAP), default=0)
+        self.has_subset = bool(whole)
         # How many stored ids the loader expects, counted from 0.
-        self.slots = (subset or self.num_classes) + self.reduces
-        self.has_subset = bool(subset)
+        self.num_ids = (whole or self.num_classes) + self.reduces_zero
+        # Unlike the default 255, such a value is in the masks on purpose.
+        self.has_chosen_ignore = self.num_classes <= self.ignore < 255
         self.has_background = starts_with_background(self.names)
 
     def label(self, level: float) -> int | None:
@@ -89,21 +64,30 @@ class DatasetMasks:
         loaded = self.loaded[int(level)]
         if loaded == 255 and level != 255:
             return self.ignore
-        return loaded if loaded < self.num_classes or loaded == self.ignore else None
+        return loaded if self.allows(loaded) else None
 
-    def slot_label(self, slot: int) -> int:
-        label = self.label(slot)
+    def label_or_ignore(self, level: float) -> int:
+        label = self.label(level)
         return self.ignore if label is None else label
+
+    def allows(self, label: int) -> bool:
+        return 0 <= label < self.num_classes or label == self.ignore
 
     def label_text(self, label: int) -> str:
         if label == self.ignore:
             return 'ignored'
-        return f'class {label} "{self.names[label]}"' if label < len(self.names) else f'class {label}'
+        if label < len(self.names):
+            return f'class {label} "{self.names[label]}"'
+        return f'class {label}'
+
+    def target(self, label: int) -> int | str:
+        """How ``--map`` spells this label."""
+        return IGNORE if label == self.ignore else label
 
     @property
     def palette(self) -> dict[tuple[float, ...], int]:
         """The class of each colour that the dataset's palette lists once."""
-        colors = self.dataset.palette
+        colors = self.spec.palette
         if len(colors) != self.num_classes:
             return {}
         return {color: index for index, color in enumerate(colors) if colors.count(color) == 1}
@@ -121,51 +105,71 @@ class DatasetMasks:
 
     def is_valid(self, group: MaskGroup) -> bool:
         """Whether the pipeline, as it is, makes valid labels of these files."""
-        cleaned = any(op.operation == OpKind.BINARIZE for op in self.guard_ops)
+        removes_noise = any(op.operation == OpKind.BINARIZE for op in self.guard_ops)
         return (
             group.state == MaskState.LABELS
-            and (cleaned or not group.storage.lossy)
+            and (removes_noise or not group.storage.lossy)
             and set(group.wrapped) <= set(VOID_LEVELS)
-            and all(0 <= label < self.num_classes or label == self.ignore for label in group.labels)
+            and all(map(self.allows, group.labels))
         )
+
+    def scope_beside(self, others: Sequence[DatasetMasks]) -> str:
+        """How ``--map`` names this dataset and none of the others: by its split, where that is enough."""
+        shares_its_split = any(other.split == self.split for other in others)
+        return self.key if shares_its_split else self.split
 
 
 def names_for(names: Sequence[str], count: int, answers: Answers) -> list[str]:
     """The class list for another class count. A new name in ``--map`` is put where its value says."""
     listed = list(names) if len(names) <= count else []
-    named = {
-        answer.value: answer.target
-        for answer in answers.values
-        if isinstance(answer.value, int) and isinstance(answer.target, str) and answer.target not in (*names, 'ignore')
-    }
-    for value, name in sorted(named.items()):
+    new_names = {}
+    for answer in answers.values:
+        if isinstance(answer.value, int) and isinstance(answer.target, str) and answer.target not in (*names, IGNORE):
+            new_names[answer.value] = answer.target
+    for value, name in sorted(new_names.items()):
         if len(listed) < count:
             listed.insert(value, name)
-    if listed and len(listed) < count and not named and not starts_with_background(listed):
-        listed.insert(0, 'background')
+    if 0 < len(listed) < count and not new_names and not starts_with_background(listed):
+        listed.insert(0, BACKGROUND)
     return listed + [f'class_{index}' for index in range(len(listed), count)]
 
 
+def _loader(path: LabelPath, reduce_zero: bool | None) -> LabelPath:
+    """``path`` without our own steps, and with this ``reduce_zero_label``."""
+    ops = [op for op in path.ops if op.name not in OUR_STEPS]
+    if reduce_zero not in (None, path.has(OpKind.REDUCE)):
+        ops = [op for op in ops if op.operation != OpKind.REDUCE]
+        if reduce_zero:
+            ops.insert(0, LabelOp(OpKind.REDUCE))
+    return LabelPath(path.decoder, tuple(ops))
+
+
+def _without_masks(stats: DatasetStats, answers: Answers) -> DatasetMasks:
+    contract, path = stats.contract, stats.dataset.path
+    count, names = answers.num_classes or contract.num_classes, contract.class_names
+    loader = _loader(path, answers.reduce_zero)
+    guard_ops = tuple(op for op in path.ops if op.name in OUR_STEPS)
+    if stats.behind_custom_code:
+        loader, guard_ops = LabelPath('none'), ()
+    return DatasetMasks(
+        spec=stats.dataset,
+        num_classes=max(2, count),
+        names=names_for(names, count, answers) if names and count != contract.num_classes else names,
+        ignore=255 if contract.ignore_index is None else contract.ignore_index,
+        loader=loader,
+        guard_ops=guard_ops,
+        behind_custom_code=stats.behind_custom_code,
+    )
+
+
 def datasets_of(run: MeasuredRun, answers: Answers) -> list[DatasetMasks]:
-    """``answers`` may hold settings that the run does not have yet."""
-    views: dict[str, DatasetMasks] = {}
+    """Those of which a mask was read. ``answers`` may hold settings that the run does not have yet."""
+    datasets: dict[str, DatasetMasks] = {}
     for stats in run.stats:
-        dataset, contract = stats.dataset, stats.contract
-        if stats.groups and dataset.key not in views:
-            ops = [op for op in dataset.path.ops if op.name not in OUR_STEPS]
-            if answers.reduce_zero is not None and answers.reduce_zero != dataset.path.has(OpKind.REDUCE):
-                others = [op for op in ops if op.operation != OpKind.REDUCE]
-                ops = [LabelOp(OpKind.REDUCE), *others] if answers.reduce_zero else others
-            count, names = answers.num_classes or contract.num_classes, contract.class_names
-            views[dataset.key] = DatasetMasks(
-                dataset,
-                max(2, count),
-                names_for(names, count, answers) if names and count != contract.num_classes else names,
-                255 if contract.ignore_index is None else contract.ignore_index,
-                LabelPath('none') if stats.behind_custom_code else LabelPath(dataset.path.decoder, tuple(ops)),
-                () if stats.behind_custom_code else tuple(op for op in dataset.path.ops if op.name in OUR_STEPS),
-                stats.behind_custom_code,
-            )
-        if stats.groups:
-            views[dataset.key].groups += stats.groups.values()
-    return list(views.values())
+        if not stats.groups:
+            continue
+        key = stats.dataset.key
+        if key not in datasets:
+            datasets[key] = _without_masks(stats, answers)
+        datasets[key].groups += stats.groups.values()
+    return list(datasets.values())

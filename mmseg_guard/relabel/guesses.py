@@ -35,6 +35,8 @@ _NEAR_BLACK, _NEAR_WHITE = 16, 240
 _MOST_GREY_CLASSES, _MOST_EDGE_SHARE = 8, 1 / 7
 # How far noise moves most pixels.
 NOISE_REACH = 48
+# In a lossy file, a level above this is white.
+NOISY_WHITE = 223
 # No single level of noise that lies so far from its true value covers this share.
 _LEAST_PEAK_SHARE = 0.002
 
@@ -98,6 +100,8 @@ def divided_ids(levels: Sequence[float], num_ids: int) -> dict[float, int]:
 
 def evenly_spaced_ids(levels: Sequence[float], num_ids: int) -> dict[float, int]:
     """The id of each of these sorted levels, if they are ids times one factor and the highest is the last id."""
+    if len(levels) < 2:
+        return {}
     step = levels[-1] / (num_ids - 1)
     are_whole = all(level % 1 == 0 for level in levels)
     if step <= 0 or (are_whole and step < _LEAST_WHOLE_STEP):
@@ -152,17 +156,6 @@ def classes_in_bands(keys: Iterable[Stored]) -> int:
         return 0
     has_background = not all(map(any, values))
     return len(values[0]) + has_background
-
-
-def leaves_out_zero(num_names: int, pixels: Mapping[Stored, int]) -> bool:
-    """Whether a list of bare names likely lacks a background at 0.
-
-    A value past the list may as well mean "void", so 0 must also cover most pixels.
-    """
-    levels = {key.number for key in pixels if key.number is not None and 0 <= key.number < 255}
-    has_one_more = max(levels, default=0) == num_names or len(levels) == num_names + 1
-    zeros = sum(number for key, number in pixels.items() if key.number == 0)
-    return num_names == 1 or (has_one_more and 2 * zeros > sum(pixels.values()))
 
 
 def noise_peaks(pixels: Mapping[Stored, int]) -> list[tuple[float, ...]]:

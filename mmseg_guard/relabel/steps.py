@@ -9,42 +9,50 @@ from mmseg_guard.core.pipeline import LabelOp, LabelPath, OpKind
 from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data.groups import MaskGroup
 from mmseg_guard.labels.mapping import LabelMap, Stored
+from mmseg_guard.labels.ops import MIDDLE_GREY
 from mmseg_guard.labels.predict import MaskState, predict
 from mmseg_guard.relabel.dataset import DatasetMasks
 
+# A longer table makes the config unreadable, so the masks are converted.
 _LONGEST_COLOR_TABLE = 32
 # Soft edges give each file a set of values of its own.
 _MOST_SETS = 256
-NO_CHANGE = LabelOp(OpKind.REMAP, (), 'RemapLabels')
+
+
+def remap_step(pairs: Sequence[tuple[int, int]]) -> LabelOp:
+    return LabelOp(OpKind.REMAP, tuple(pairs), 'RemapLabels')
+
+
+NO_CHANGE = remap_step(())
 
 
 def step_config(op: LabelOp, decoder: str = 'pillow') -> dict[str, Any]:
     """The config of our transform that makes this change."""
-    if op.operation == OpKind.BINARIZE:
-        return {'type': 'BinarizeMask', **({'invert': True} if op.arguments[1] else {})}
     if op.operation == OpKind.REMAP:
         return {'type': 'RemapLabels', 'mapping': dict(op.arguments)}
-    return {
-        'type': 'RemapLabels',
-        'colors': dict(op.arguments),
-        **({'channel_order': 'rgb'} if decoder == 'tifffile' else {}),
-    }
+    if op.operation == OpKind.BINARIZE:
+        _, invert = op.arguments
+        return {'type': 'BinarizeMask', 'invert': True} if invert else {'type': 'BinarizeMask'}
+    config = {'type': 'RemapLabels', 'colors': dict(op.arguments)}
+    if decoder == 'tifffile':
+        config['channel_order'] = 'rgb'
+    return config
 
 
-def _predicted(group: MaskGroup, keys: Sequence[Stored], path: LabelPath) -> tuple[int, ...] | None:
-    values, ones = tuple(key.value for key in keys), (1,) * len(keys)
-    facts = MaskFacts(group.storage, 1, 1, values, ones, ones, 1, tuple(key.color for key in keys if key.color))
-    predicted = predict(facts, path)
-    return predicted.labels if predicted.state == MaskState.LABELS else None
+def steps_for(datasets: Sequence[DatasetMasks], maps: Mapping[str, LabelMap]) -> dict[DatasetMasks, LabelOp | None]:
+    """The one step that each dataset needs after its loader. None where only new masks will do.
 
-
-def _gives(view: DatasetMasks, label_map: LabelMap, op: LabelOp) -> bool:
-    path = LabelPath(view.loader.decoder, (*view.loader.ops, *([op] if op.arguments else [])))
-    return all(
-        _predicted(group, keys, path) == tuple(label_map.labels_of(keys, False) or ())
-        for group in view.groups
-        for keys in itertools.islice(group.value_sets(), _MOST_SETS)
-    )
+    Datasets share a step where they can, though one of them may lack some of the values.
+    """
+    steps: dict[DatasetMasks, LabelOp | None] = dict.fromkeys(datasets)
+    able = [dataset for dataset in datasets if all(map(_can_take_a_step, dataset.groups))]
+    shared = list(_candidates(able, maps))
+    for dataset in able:
+        for op in itertools.chain(shared, _candidates([dataset], maps)):
+            if _gives(op, maps[dataset.key], dataset):
+                steps[dataset] = op
+                break
+    return steps
 
 
 def _can_take_a_step(group: MaskGroup) -> bool:
@@ -54,37 +62,52 @@ def _can_take_a_step(group: MaskGroup) -> bool:
     return loads and keeps_values and not storage.lossy and storage.pages == 1
 
 
-def _candidates(views: Sequence[DatasetMasks], maps: Mapping[str, LabelMap]) -> Iterator[LabelOp]:
-    yield NO_CHANGE
+def _predicted(group: MaskGroup, keys: Sequence[Stored], path: LabelPath) -> tuple[int, ...] | None:
+    """The labels of a file of this group that holds these values. None if it gives no label map."""
+    ones = (1,) * len(keys)
+    values = tuple(key.value for key in keys)
+    colors = tuple(key.color for key in keys if key.color)
+    facts = MaskFacts(group.storage, width=1, height=1, values=values, counts=ones, between=ones, runs=1, colors=colors)
+    predicted = predict(facts, path)
+    return predicted.labels if predicted.state == MaskState.LABELS else None
+
+
+def _gives(op: LabelOp, label_map: LabelMap, dataset: DatasetMasks) -> bool:
+    """Whether the loader and this step give each file the planned labels."""
+    path = dataset.loader
+    if op != NO_CHANGE:
+        path = LabelPath(path.decoder, (*path.ops, op))
+    for group in dataset.groups:
+        for keys in itertools.islice(group.value_sets(), _MOST_SETS):
+            planned = label_map.labels_of(keys, lossy=False) or ()
+            if _predicted(group, keys, path) != tuple(planned):
+                return False
+    return True
+
+
+def _candidates(datasets: Sequence[DatasetMasks], maps: Mapping[str, LabelMap]) -> Iterator[LabelOp]:
+    """Steps that may serve all these datasets, the simplest first."""
     numbers: dict[int, int] = {}
     colors: dict[tuple[float, ...], int] = {}
-    for view in views:
-        table = maps[view.dataset.key].table
-        for group in view.groups:
+    for dataset in datasets:
+        table = maps[dataset.key].table
+        for group in dataset.groups:
             keys = [key for key in group.tallies() if key in table]
-            loaded = _predicted(group, keys, view.loader) if keys else ()
-            numbers.update(zip(loaded or (), (table[key] for key in keys)))
-            colors.update({key.rgb: table[key] for key in keys if loaded is None})
-    white = 255 in numbers or (255,) * 3 in colors or any(maps[view.dataset.key].anchors for view in views)
-    if white and all(view.num_classes == 2 and not view.loader.ops for view in views):
-        yield from (LabelOp(OpKind.BINARIZE, (127, invert), 'BinarizeMask') for invert in (False, True))
+            loaded = _predicted(group, keys, dataset.loader) if keys else ()
+            if loaded is None:
+                colors.update({key.rgb: table[key] for key in keys})
+            else:
+                numbers.update({number: table[key] for number, key in zip(loaded, keys)})
+
+    yield NO_CHANGE
+    is_noisy = any(maps[dataset.key].anchors for dataset in datasets)
+    has_white = 255 in numbers or (255, 255, 255) in colors
+    are_binary = all(dataset.num_classes == 2 and not dataset.loader.ops for dataset in datasets)
+    if are_binary and (has_white or is_noisy):
+        for invert in (False, True):
+            yield LabelOp(OpKind.BINARIZE, (MIDDLE_GREY, invert), 'BinarizeMask')
     if not colors:
-        yield LabelOp(
-            OpKind.REMAP, tuple(sorted(item for item in numbers.items() if item[0] != item[1])), 'RemapLabels'
-        )
+        yield remap_step([(number, label) for number, label in sorted(numbers.items()) if number != label])
     elif len(colors) <= _LONGEST_COLOR_TABLE:
-        yield LabelOp(OpKind.RECOLOR, tuple(sorted(colors.items(), key=lambda item: item[::-1])), 'RemapLabels')
-
-
-def steps_for(views: Sequence[DatasetMasks], maps: Mapping[str, LabelMap]) -> dict[DatasetMasks, LabelOp | None]:
-    """The one step that each dataset needs after its loader. None where only new masks will do.
-
-    Datasets share a step where they can, though one of them may lack some of the values.
-    """
-    steps: dict[DatasetMasks, LabelOp | None] = dict.fromkeys(views)
-    able = [view for view in views if all(map(_can_take_a_step, view.groups))]
-    shared = list(_candidates(able, maps))
-    for view in able:
-        tried = itertools.chain(shared, _candidates([view], maps))
-        steps[view] = next((op for op in tried if _gives(view, maps[view.dataset.key], op)), None)
-    return steps
+        by_class = sorted(colors, key=lambda color: (colors[color], color))
+        yield LabelOp(OpKind.RECOLOR, tuple((color, colors[color]) for color in by_class), 'RemapLabels')

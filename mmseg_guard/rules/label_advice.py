@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Iterator, Sequence
+from typing import Mapping
 
-from mmseg_guard.common.wording import command_line, listing, value_text
+from mmseg_guard.common.wording import command_line, listing
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.core.edits import Fix, Relabel, SetValue
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.pipeline import LabelOp, OpKind, Role
 from mmseg_guard.core.run import RunSpec
-from mmseg_guard.relabel.dataset import CORRECTIONS, DatasetMasks, Grade
-from mmseg_guard.relabel.mapping import ValueMapping
-from mmseg_guard.relabel.planner import Meaning, changes_labels
+from mmseg_guard.relabel.dataset import CORRECTIONS, DatasetMasks
+from mmseg_guard.relabel.mapping import Grade, ValueMapping
+from mmseg_guard.relabel.planner import Meaning
 from mmseg_guard.relabel.steps import NO_CHANGE, step_config, steps_for
 from mmseg_guard.relabel.zero import flags_of
 from mmseg_guard.rules.shared.custom_imports import import_advice
@@ -24,59 +24,42 @@ _BY_HAND = 'save the masks with one class id per pixel, counted from 0, and the 
 _ANY_CONFIG = 'mmseg-guard fix CONFIG --out fixed'
 
 
-def changed_views(reading: ValueMapping) -> list[DatasetMasks]:
-    return [view for view in reading.views if changes_labels(view, reading.maps.get(view.dataset.key))]
+def _step_advice(
+    spec: RunSpec, op: LabelOp, steps: Mapping[DatasetMasks, LabelOp | None], mapping: ValueMapping
+) -> str:
+    """Where to add this step, for all datasets that need it."""
+    needing = [dataset for dataset, step in steps.items() if step == op]
+    first = needing[0]
+    after = 'LoadAnnotations'
+    custom_steps = [step.name for step in first.spec.steps if step.role == Role.CUSTOM]
+    if first.behind_custom_code and custom_steps:
+        after = custom_steps[-1]
+    # Only a mapping of ids would harm a dataset that does not need it.
+    harmed = []
+    if op.operation == OpKind.REMAP:
+        harmed = [dataset.spec for dataset in mapping.datasets if steps.get(dataset) in (None, NO_CHANGE)]
+    text = step_text(step_config(op, first.loader.decoder))
+    advice = spec.framework.where_to_add(text, after, [dataset.spec for dataset in needing], harmed)
+    replaced = dict.fromkeys(earlier.name for earlier in first.guard_ops if earlier.name in CORRECTIONS)
+    return f'{advice}\nand remove the {listing(replaced)} that is there' if replaced else advice
 
 
-def summary_of(reading: ValueMapping) -> str:
-    """What a reading does, as in "read 255 as class 1"."""
-    phrases = [] if reading.settings.reduce_zero is None else [f'set reduce_zero_label={reading.settings.reduce_zero}']
-    changed = changed_views(reading)
-    moves: dict[str, None] = {}
-    for part in (part for part in reading.parts if part.view in changed):
-        by_color = len(part.labels) > len({key.value for key in part.labels})
-        for key, label in sorted(part.labels.items(), key=lambda item: item[1]):
-            if by_color or key.number is None or label != part.view.label(key.number):
-                words = 'unlabelled' if label == part.view.ignore else f'class {label}'
-                moves[f'{value_text(key.rgb if by_color else key.value)} as {words}'] = None
-    if any(part.anchors for part in reading.parts):
-        phrases.append('remove the noise')
-    if moves:
-        phrases.append(f'read {listing(moves, 4)}')
-    elif changed and not phrases:
-        phrases.append('load the stored ids as they are')
-    return ', and '.join(phrases) or 'keep the labels as they are'
-
-
-def _by_hand(spec: RunSpec, reading: ValueMapping, settings: Answers) -> Iterator[str]:
-    """The edits of the config that give this reading. Nothing, where a dataset needs new masks."""
-    steps = steps_for(changed_views(reading), reading.maps)
+def _config_edits(spec: RunSpec, mapping: ValueMapping, settings: Answers) -> list[str]:
+    """The edits of the config that give this mapping, in words. Empty where a dataset needs new masks."""
+    steps = steps_for(mapping.changed_datasets, mapping.maps)
     if None in steps.values():
-        return
+        return []
+    edits = []
     if settings.num_classes:
-        yield f'set num_classes={settings.num_classes} on every head, and list {settings.num_classes} classes'
+        edits.append(f'set num_classes={settings.num_classes} on every head, and list {settings.num_classes} classes')
     if settings.reduce_zero is not None and spec.framework.has_config:
-        flags = flags_of(spec.datasets)
-        yield settings_text(SetValue(key, settings.reduce_zero) for key in flags if flags[key] != settings.reduce_zero)
-    needing: dict[LabelOp, list[DatasetMasks]] = {}
-    for view, op in steps.items():
-        if op and op != NO_CHANGE:
-            needing.setdefault(op, []).append(view)
-    for op, views in needing.items():
-        dataset = views[0].dataset
-        custom = [step.name for step in dataset.steps if step.role == Role.CUSTOM and views[0].behind_custom_code]
-        # Only a mapping of ids would harm a dataset that does not need it.
-        others = [view.dataset for view in reading.views if steps.get(view) in (None, NO_CHANGE)]
-        advice = spec.framework.where_to_add(
-            step_text(step_config(op, views[0].loader.decoder)),
-            custom[-1] if custom else 'LoadAnnotations',
-            [view.dataset for view in views],
-            others if op.operation == OpKind.REMAP else [],
-        )
-        earlier = [own.name for own in views[0].guard_ops if own.name in CORRECTIONS]
-        yield f'{advice}\nand remove the {listing(dict.fromkeys(earlier))} that is there' if earlier else advice
-    if needing:
-        yield import_advice(spec)
+        keys = [key for key, flag in flags_of(spec.datasets).items() if flag != settings.reduce_zero]
+        edits.append(settings_text(SetValue(key, settings.reduce_zero) for key in keys))
+    ops = [op for op in dict.fromkeys(steps.values()) if op and op != NO_CHANGE]
+    edits += [_step_advice(spec, op, steps, mapping) for op in ops]
+    if ops:
+        edits.append(import_advice(spec))
+    return [edit for edit in edits if edit]
 
 
 def _command(spec: RunSpec, answers: Answers, unsafe: bool) -> str:
@@ -86,61 +69,86 @@ def _command(spec: RunSpec, answers: Answers, unsafe: bool) -> str:
         command = command.replace(f' --num-classes {spec.heads[0].num_classes}', '')
     if answers.reduce_zero is False:
         command = command.replace(' --reduce-zero-label', '')
-    return f'  {command} {command_line(*answers.flags(), *(["--unsafe"] if unsafe else []))}'.rstrip()
+    flags = answers.flags()
+    if unsafe:
+        flags.append('--unsafe')
+    return f'  {command} {command_line(*flags)}'.rstrip()
+
+
+def _has_custom_code(mapping: ValueMapping) -> bool:
+    return any(dataset.behind_custom_code for dataset in mapping.datasets)
 
 
 def question_lines(spec: RunSpec, meaning: Meaning) -> list[str]:
-    """Each reading with its evidence and its command."""
-    lines = []
-    for choice in meaning.choices:
-        if any(view.behind_custom_code for view in choice.reading.views):
-            edits = [line for line in _by_hand(spec, choice.reading, choice.answers) if line]
-            lines += [f'if {choice.evidence}, ' + '\nand '.join(edits)] if edits else []
-        else:
-            unsafe = choice.reading.grade != Grade.SURE
-            lines += [f'if {choice.evidence}:', _command(spec, choice.answers, unsafe)]
+    """Each choice with its evidence and its command."""
+    lines = [meaning.mapping.by_hand] if meaning.mapping.by_hand else []
+    for evidence, answers, mapping in meaning.choices:
+        if not _has_custom_code(mapping):
+            lines += [f'if {evidence}:', _command(spec, answers, unsafe=mapping.grade != Grade.SURE)]
+            continue
+        edits = _config_edits(spec, mapping, answers)
+        if edits:
+            lines.append(f'if {evidence}, ' + '\nand '.join(edits))
     return lines
 
 
-def _undecided(spec: RunSpec, meaning: Meaning) -> list[str]:
+def _ways_to_answer(spec: RunSpec, meaning: Meaning) -> list[str]:
     lines = question_lines(spec, meaning)
-    if any(view.behind_custom_code for view in meaning.reading.views):
+    if _has_custom_code(meaning.mapping):
         return lines or ['make your own step give class ids, or the ignore value']
-    if meaning.reading.colors_to_ask:
+    if meaning.mapping.colors_to_ask:
         start = 'otherwise, to' if lines else 'to'
-        return [*lines, f'{start} get a table of the colours to fill in, run:', _command(spec, Answers(), False)]
+        lines += [f'{start} get a table of the colours to fill in, run:', _command(spec, Answers(), unsafe=False)]
     return lines
+
+
+def _ways_to_repair(spec: RunSpec, mapping: ValueMapping, follows_advice: bool) -> list[str]:
+    """The edits of the config, and the command that makes them."""
+    unsafe = mapping.grade != Grade.SURE
+    lines: list[str] = []
+    for edit in _config_edits(spec, mapping, mapping.settings):
+        lines.append(f'and {edit}' if lines and not edit.startswith('and ') else edit)
+    if lines and unsafe and mapping.evidence:
+        lines[0] = f'if {", and ".join(mapping.evidence)},\n{lines[0]}'
+    if not spec.fix_command or any(dataset.behind_custom_code for dataset in mapping.changed_datasets):
+        return lines
+    if lines and not unsafe:
+        lead = 'or run:'
+    elif lines or follows_advice:
+        lead = f'or, to {mapping.summary()}, run:'
+    else:
+        lead = f'to {mapping.summary()}, run:'
+    return [*lines, lead, _command(spec, Answers(), unsafe)]
+
+
+def _rules_advice(finding: Finding) -> str:
+    """What the rule itself advised. The edit keeps it, since the help may be worded again after an answer."""
+    assert finding.fix
+    kept = next(edit.advice for edit in finding.fix.edits if isinstance(edit, Relabel))
+    return finding.help.strip() if kept is None else kept
 
 
 def with_some_help(finding: Finding) -> Finding:
-    """For labels that no plan covers: those behind the user's own model, or a sample's second label map."""
+    """For labels that no plan covers: those behind a custom model, or a sample's second label map."""
     return finding if finding.help.strip() else dataclasses.replace(finding, help=_BY_HAND)
 
 
-def with_help(finding: Finding, spec: RunSpec, meaning: Meaning, earlier: Sequence[Finding]) -> Finding:
-    """``finding`` proposes ``Relabel``. One plan serves all such findings, so only the first spells it out."""
-    kept = [edit.advice for edit in (finding.fix.edits if finding.fix else ()) if isinstance(edit, Relabel)]
-    reading, own, lines = meaning.reading, finding.help.strip() if kept[0] is None else kept[0], []
-    opaque = any(view.behind_custom_code for view in changed_views(reading))
+def with_help(finding: Finding, spec: RunSpec, meaning: Meaning, covered_by: str | None) -> Finding:
+    """``finding`` proposes ``Relabel``. ``covered_by`` is the code of an earlier one that spells out the plan."""
+    mapping, advice = meaning.mapping, _rules_advice(finding)
     if any(dataset.more_maps for dataset in spec.datasets):
-        return dataclasses.replace(finding, help=own, fix=None)
-    if reading.obstacle:
-        lines = _undecided(spec, meaning)
-    elif changed_views(reading) or reading.settings:
-        lines = [line for line in _by_hand(spec, reading, reading.settings) if line]
-        lines[1:] = [line if line.startswith('and ') else f'and {line}' for line in lines[1:]]
-        unsafe = reading.grade != Grade.SURE
-        if lines and unsafe and reading.evidence:
-            lines[0] = f'if {", and ".join(reading.evidence)},\n{lines[0]}'
-        if spec.fix_command and not opaque:
-            purpose = f'to {summary_of(reading)}, ' if unsafe or not lines else ''
-            start = ('or, ' if purpose else 'or ') if lines or (own and not own.startswith('or ')) else ''
-            lines += [f'{start}{purpose}run:', _command(spec, Answers(), unsafe)]
-    if reading.obstacle and not lines and not own:
-        lines = [_SAY_MORE]
-    first = next((item for item in earlier if item.code != finding.code), None)
-    if first and lines:
-        lines = [f'the help of {first.code} covers this too']
-    advice = [*lines, own] if own.startswith('or ') else [own, *lines]
-    fix = Fix(summary_of(reading), reading.grade == Grade.SURE, (Relabel(own),))
-    return dataclasses.replace(finding, help='\n'.join(filter(None, advice)), fix=fix)
+        return dataclasses.replace(finding, help=advice, fix=None)
+    advice_comes_last = advice.startswith('or ')
+    lines = []
+    if mapping.obstacle:
+        lines = _ways_to_answer(spec, meaning)
+        if not lines and not advice:
+            lines = [_SAY_MORE]
+    elif mapping.changes_anything:
+        lines = _ways_to_repair(spec, mapping, follows_advice=bool(advice) and not advice_comes_last)
+    if lines and covered_by:
+        lines = [f'the help of {covered_by} covers this too']
+    if advice:
+        lines = [*lines, advice] if advice_comes_last else [advice, *lines]
+    fix = Fix(mapping.summary(), mapping.grade == Grade.SURE, (Relabel(advice),))
+    return dataclasses.replace(finding, help='\n'.join(lines), fix=fix)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mmseg_guard.core.questions import Assumptions, Question
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.fix.color_table import blank_table, read_color_table
 
@@ -25,9 +26,9 @@ TABLES = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, class_names=(), encoding='utf-8'):
+    def read(text, class_names=(), encoding='utf-8', assume=()):
         (tmp_path / 'table').write_bytes(text.encode(encoding))
-        return dict(read_color_table(str(tmp_path / 'table'), class_names))
+        return dict(read_color_table(str(tmp_path / 'table'), class_names, assumed=Assumptions(assume)))
 
     return read
 
@@ -55,9 +56,23 @@ def test_another_encoding_is_named_as_the_cause(read):
         read('道路:0,0,0::\n建筑:128,0,0::', ['道路', '建筑'], 'gbk')
 
 
-def test_void_and_repeated_names_take_no_id(read):
-    table = read('void:9,9,9::\nsky:0,0,0::\ncar:128,0,0::\ncar:129,0,0::\ntree:0,128,0::')
-    assert table == {**EXPECTED, (9, 9, 9): 255, (129, 0, 0): 1}
+def test_with_no_class_list_void_is_a_question_and_repeated_names_take_no_id(read):
+    text = 'void:9,9,9::\nsky:0,0,0::\ncar:128,0,0::\ncar:129,0,0::\ntree:0,128,0::'
+    with pytest.raises(Question, match='--assume void=class'):
+        read(text)
+    assert read(text, assume=['void=ignored']) == {**EXPECTED, (9, 9, 9): 255, (129, 0, 0): 1}
+    assert list(read(text, assume=['void=class']).values()) == [0, 1, 2, 2, 3]
+
+
+def test_names_that_are_numbers(read):
+    text = '2:0,0,0::\n1:128,0,0::'
+    assert list(read(text, ['1', '2']).values()) == [1, 0]
+    with pytest.raises(CannotRun, match="'2'"):
+        read(text, ['1', '7', '9'])
+    with pytest.raises(Question, match='--assume numbers=ids'):
+        read(text)
+    assert list(read(text, assume=['numbers=ids']).values()) == [2, 1]
+    assert list(read(text, assume=['numbers=names']).values()) == [0, 1]
 
 
 def test_the_blank_table_takes_ids_or_class_names(read):

@@ -16,7 +16,6 @@ import pytest
 from mmseg_guard.checks import run as checks_run
 from mmseg_guard.checks.label_help import about_labels
 from mmseg_guard.checks.options import Options
-from mmseg_guard.common import isolation
 from mmseg_guard.core.answers import Answers, parse_map
 from mmseg_guard.data.decode import read_mask
 from mmseg_guard.data.scan import scan_files
@@ -26,7 +25,8 @@ from mmseg_guard.fix.color_table import read_color_table
 from mmseg_guard.fix.config_target import SettingsTarget
 from mmseg_guard.fix.plan import class_names
 from mmseg_guard.openmmlab import config
-from mmseg_guard.relabel.dataset import Grade
+from mmseg_guard.rehearsal import sandbox
+from mmseg_guard.relabel.mapping import Grade
 from mmseg_guard.relabel.planner import read_meaning
 from tests.harness.encodings import make_case
 from tests.harness.folders import command
@@ -39,6 +39,8 @@ SEEDS = range(*map(int, os.environ.get('FIX_CASES', '0:12').split(':')))
 HARD_SEEDS = (158, 211, 378, 1216, 1233, 1367, 1769, 1799, 4933)
 PLAN_SEEDS = range(*map(int, os.environ.get('PLAN_CASES', '0:100').split(':')))
 PLAN_SEEDS = PLAN_SEEDS if 'PLAN_CASES' in os.environ else [*PLAN_SEEDS, *HARD_SEEDS]
+# The exit status and the words of each way to refuse.
+REFUSALS = ((1, 'no result was written, because'), (2, 'the colour table cannot be used'))
 
 
 def outcome_of(case, *flags):
@@ -46,11 +48,25 @@ def outcome_of(case, *flags):
     status, out, err = command(
         'fix', 'my_config.py', '--out', 'fixed', '--no-rehearse', '--jobs', 1, *case.flags, *flags
     )
-    if 'bug in mmseg_guard' in out + err or 'real loader' in err:
-        return 'crashed', out + err
-    if status:
-        return 'refused', out + err
-    return 'wrong' if wrong_share(case.truth) > 0.01 * case.lossy else 'repaired', out
+    output = out + err
+    if 'bug in mmseg_guard' in output:
+        return 'crashed', output
+    if status == 0:
+        return 'wrong' if wrong_share(case.truth) > 0.01 * case.lossy else 'repaired', output
+    # Any other failure is no refusal: an exception, a loader that disagrees with the plan, or a result with errors.
+    gives_its_reason = any(status == code and words in output for code, words in REFUSALS)
+    return 'refused' if gives_its_reason and not os.path.exists('fixed/config.py') else 'crashed', output
+
+
+@pytest.mark.parametrize('error', [KeyError('x'), OSError('x'), CannotRun('x')], ids=repr)
+def test_a_failure_is_not_counted_as_a_refusal(project, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    case = make_case(project, 0)
+    project.write()
+    monkeypatch.setattr(repair_run, 'make_plan', fail)
+    assert outcome_of(case)[0] == 'crashed'
 
 
 @pytest.mark.each_version
@@ -58,7 +74,7 @@ def test_the_result_is_the_true_labels_or_a_refusal(tmp_path, monkeypatch):
     # These take most of the time, and have no say in the labels.
     monkeypatch.setattr(repair_run, '_write_page', lambda *_: '')
     monkeypatch.setattr(config, 'require_registered', lambda *_, **__: None)
-    monkeypatch.setattr(isolation, 'CAN_FORK', False)
+    monkeypatch.setattr(sandbox, 'CAN_FORK', False)
     counts, failures = collections.Counter(), []
     for seed in SEEDS:
         root = tmp_path / str(seed)
@@ -83,18 +99,20 @@ def test_the_result_is_the_true_labels_or_a_refusal(tmp_path, monkeypatch):
 
 def planned_outcome(case, run, answers, is_doubted):
     """The outcome under --unsafe, and whether it needs that flag."""
-    reading = read_meaning(run, answers).reading if is_doubted or answers else None
-    if reading and reading.obstacle:
+    mapping = read_meaning(run, answers).mapping
+    if not (is_doubted or answers or mapping.masks_disagree):
+        mapping = None
+    if mapping and mapping.obstacle:
         return 'refused', False
     for stats in run.stats[:2]:
         dataset = stats.dataset
         as_loaded = {value: label for group in stats.groups.values() for value, label in group.label_of.items()}
         for pair, truth in zip(sorted(dataset.pairs), case.truth[dataset.split]):
             mask = read_mask(pair.mask)
-            labels = reading.maps[dataset.key].apply(mask) if reading else np.vectorize(as_loaded.get)(mask.pixels)
+            labels = mapping.maps[dataset.key].apply(mask) if mapping else np.vectorize(as_loaded.get)(mask.pixels)
             if np.mean(labels != truth) > 0.01 * case.lossy:
-                return 'wrong', bool(reading and reading.grade != Grade.SURE)
-    return 'repaired', bool(reading and reading.grade != Grade.SURE)
+                return 'wrong', bool(mapping and mapping.grade != Grade.SURE)
+    return 'repaired', bool(mapping and mapping.grade != Grade.SURE)
 
 
 @pytest.mark.each_version
@@ -102,7 +120,7 @@ def test_the_planned_mapping_is_the_true_one_or_a_refusal(project, monkeypatch):
     """One check per case and no files written, which is ten times as quick."""
     monkeypatch.setattr(checks_run, 'complete_help', lambda report: report)
     monkeypatch.setattr(checks_run, 'summarize_splits', lambda *_: [])
-    monkeypatch.setattr(isolation, 'CAN_FORK', False)
+    monkeypatch.setattr(sandbox, 'CAN_FORK', False)
     options = Options(strict=True, images=0, scan=lambda request: scan_files(request, jobs=1, use_cache=False))
     start, counts, failures = copy.deepcopy(project.config), collections.Counter(), []
     for seed in PLAN_SEEDS:
@@ -121,7 +139,8 @@ def test_the_planned_mapping_is_the_true_one_or_a_refusal(project, monkeypatch):
         stated = Answers(maps, table, int(words.get('--num-classes', 0)) or None, False)
         try:
             outcome, is_unsafe = planned_outcome(case, report.run, Answers(table=table), about_labels(report))
-        except CannotRun:
+        except CannotRun as error:
+            assert 'the colour table cannot be used' in str(error)
             outcome, is_unsafe = 'refused', False
         answered = planned_outcome(case, report.run, stated, True)[0]
         counts.update([('plain', 'refused' if is_unsafe else outcome), ('unsafe', outcome), ('answered', answered)])

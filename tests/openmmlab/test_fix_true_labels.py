@@ -8,8 +8,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from mmseg_guard.common import isolation
 from mmseg_guard.openmmlab import config
+from mmseg_guard.rehearsal import sandbox
 from mmseg_guard.render.text import render_findings
 from tests.harness.advice import commands
 from tests.harness.folders import command
@@ -31,7 +31,7 @@ TTA = [
 def project(project, monkeypatch):
     # These take most of the time, and have no say in the labels.
     monkeypatch.setattr(config, 'require_registered', lambda *_, **__: None)
-    monkeypatch.setattr(isolation, 'CAN_FORK', False)
+    monkeypatch.setattr(sandbox, 'CAN_FORK', False)
     if MAJOR:
         project.config['tta_pipeline'] = TTA
     return project
