@@ -20,6 +20,7 @@ TOPICS: Mapping[str, tuple[str, ...] | None] = {
     'color': None,
     'channels': ('rgb', 'bgr'),
     'first-line': ('title', 'class'),
+    'last-line': ('remark', 'class'),
     'numbers': ('ids', 'names'),
     'lines': ('names',),
     'class-files': ('per-folder', 'unused'),

@@ -8,8 +8,11 @@ import os
 from typing import Iterable, NamedTuple
 
 from mmseg_guard.common.values import TextEnum
+from mmseg_guard.data.names import word_split
 
+# The keys that tell the formats apart stand this close to an end of the file.
 _GLANCE_BYTES = 2**16
+# A few other JSON files may come before the annotations.
 _MOST_FILES = 5
 
 
@@ -42,11 +45,12 @@ def polygon_format(path: str) -> PolygonFormat | None:
 
 def first_polygons(paths: Iterable[str], image_folder: str) -> Polygons | None:
     """Judged by the first few JSON files among ``paths``."""
-    for path in [path for path in paths if path.lower().endswith('.json')][:_MOST_FILES]:
+    json_files = [path for path in paths if path.lower().endswith('.json')]
+    for path in json_files[:_MOST_FILES]:
         found = polygon_format(path)
         if found:
             folder = os.path.commonpath([os.path.abspath(os.path.dirname(path)), os.path.abspath(image_folder)])
-            is_split = os.path.basename(folder).lower() in ('train', 'training', 'val', 'valid', 'validation', 'test')
+            is_split = word_split(os.path.basename(folder).lower())
             return Polygons(found, path, os.path.dirname(folder) if is_split else folder)
     return None
 
@@ -54,9 +58,11 @@ def first_polygons(paths: Iterable[str], image_folder: str) -> Polygons | None:
 def polygons_near(mask_folder: str, image_folder: str) -> Polygons | None:
     """For a dataset whose masks are missing: polygons in its folders, or beside them where COCO keeps them."""
     image_folder = image_folder or mask_folder
+    if not image_folder:
+        return None
     above = os.path.dirname(os.path.normpath(image_folder))
     places = [(mask_folder, ''), (image_folder, ''), (mask_folder, '*'), (above, 'annotations'), (above, '')]
-    for folder, below in places if image_folder else ():
+    for folder, below in places:
         paths = sorted(glob.glob(os.path.join(glob.escape(folder), below, '*.json')))
         found = first_polygons(paths, image_folder)
         if found:

@@ -43,6 +43,9 @@ def readings(tmp_path):
         ('cat\ndog', NAMES),
         ('# mine\nClasses\n-------\n"cat",\n"dog",', NAMES),
         ('cat;dog', NAMES),
+        ('names:\n- cat  # a pet\n- dog', NAMES),
+        ('cat\n\ndog\n\n', NAMES),
+        ('Class 2: cat\nClass 1: dog', IDS),
         ('name,count\ncat,120\ndog,45', NAMES),
         (',name\n0,cat\n1,dog', NAMES),
         ({'classes': ['cat', 'dog'], 'version': 2}, NAMES),
@@ -116,6 +119,10 @@ def test_one_reading_needs_no_question(readings, content, rows):
         ('cat,2\ndog', [named('cat,2', 'dog')]),
         ('Pets\n2 cat\n1 dog', [IDS]),
         ('Labels\ncat\ndog', [NAMES, named('Labels', 'cat', 'dog')]),
+        ('2\ncat\ndog', [NAMES, named('2', 'cat', 'dog')]),
+        ('cat\ndog\n\nby Bob', [NAMES, named('cat', 'dog', 'by Bob')]),
+        ('name,Maske\ncat,1\ndog,1', [[(None, 1, 'cat'), (None, 1, 'dog')], NAMES]),
+        ('cat 0 0 200  # BGR\ndog 200 0 0', [COLORS, SWAPPED]),
         ('Pets:\ncat\ndog', [NAMES, named('Pets:', 'cat', 'dog')]),
         ('Pets\n\ncat\ndog', [NAMES, named('Pets', 'cat', 'dog')]),
         ('Pets\nbackground\ncat', [named('background', 'cat'), named('Pets', 'background', 'cat')]),
@@ -153,10 +160,11 @@ def test_supervisely_names_may_be_numbers(readings):
         ('{"cat": 1, "cat": 2}', "'cat' twice"),
         ({'classes': ['cat', 'dog'], 'first_id': 1}, 'first_id'),
         ('0,background\nid,name\n1,cat', 'above the titles'),
+        ("names: ['cat', 'dog']", 'YAML'),
         ('[' * 5000 + ']' * 5000, 'limit of 100 levels'),
         ('cat\n' * 2**21, 'limit of 4 MB'),
     ],
-    ids=range(5),
+    ids=lambda case: str(case)[:20],
 )
 def test_what_is_not_understood_is_refused(readings, content, cause):
     with pytest.raises(ValueError, match=cause):

@@ -11,7 +11,7 @@ import unicodedata
 from mmseg_guard.common.files import text_of
 from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions, Question
 from mmseg_guard.data.class_table.cells import whole_number
-from mmseg_guard.data.class_table.columns import ClassRow, Table, rows_of
+from mmseg_guard.data.class_table.columns import ClassRow, ClassTable, rows_of
 from mmseg_guard.data.class_table.from_csv import csv_table
 from mmseg_guard.data.class_table.from_json import json_table
 from mmseg_guard.data.class_table.from_lines import lines_table
@@ -36,7 +36,7 @@ def _read_text(path: str) -> str:
         raise ValueError('it is not saved as UTF-8; save it as UTF-8') from error
 
 
-def _read_table(path: str, assumed: Assumptions) -> Table:
+def _read_table(path: str, assumed: Assumptions) -> ClassTable:
     text = _read_text(path)
     if text.lstrip().startswith(('{', '[')) or path.lower().endswith('.json'):
         return json_table(text, path, assumed)

@@ -30,7 +30,7 @@ _CELLS_SHOWN = 4
 Columns = Dict[str, List[Any]]
 
 
-class Table(NamedTuple):
+class ClassTable(NamedTuple):
     columns: Columns
     # The titles and comments around the rows.
     remarks: Sequence[str] = ()
@@ -151,7 +151,8 @@ def _numbers_as_names(columns: Columns) -> str | None:
     return next((title for title in columns if plain_title(title) in NAME_TITLES), None)
 
 
-def _may_hold_ids(title: str, cells: Sequence[Any]) -> bool:
+def _may_hold_ids(title: str, cells: Sequence[Any], has_id_column: bool) -> bool:
+    """Beside a column of ids, one of an unknown title whose numbers repeat is taken for a property."""
     plain = plain_title(title)
     if plain in ID_TITLES:
         return True
@@ -161,7 +162,9 @@ def _may_hold_ids(title: str, cells: Sequence[Any]) -> bool:
         return True
     is_row_number = not plain and list(map(whole_number, cells)) == list(range(len(cells)))
     ids = [text for text in map(cell_text, cells) if text not in _IGNORED_IDS]
-    return not is_row_number and not _NO_ID.search(plain) and len(set(ids)) == len(ids) > 0
+    if is_row_number or _NO_ID.search(plain):
+        return False
+    return not has_id_column or len(set(ids)) == len(ids) > 0
 
 
 def _id_title(columns: Columns, assumed: Assumptions) -> str | None:
@@ -170,7 +173,8 @@ def _id_title(columns: Columns, assumed: Assumptions) -> str | None:
     if assumed.get('id') == BY_ORDER:
         return None
     likeliest_first = sorted(columns, key=lambda title: not _LIKE_A_STORED_VALUE.search(plain_title(title)))
-    possible = {title: columns[title] for title in likeliest_first if _may_hold_ids(title, columns[title])}
+    has_ids = any(plain_title(title) in ID_TITLES for title in columns)
+    possible = {title: columns[title] for title in likeliest_first if _may_hold_ids(title, columns[title], has_ids)}
     candidates = _without_twins(possible, _id_in)
     is_titled = any(_LIKE_AN_ID.search(plain_title(title)) for title in possible)
     if not candidates or (len(candidates) == 1 and is_titled):
@@ -183,7 +187,7 @@ def _id_title(columns: Columns, assumed: Assumptions) -> str | None:
     return None if title == BY_ORDER else title
 
 
-def rows_of(table: Table, assumed: Assumptions) -> list[ClassRow]:
+def rows_of(table: ClassTable, assumed: Assumptions) -> list[ClassRow]:
     """Raises ValueError or ``Question``."""
     if not any(table.columns.values()):
         return []

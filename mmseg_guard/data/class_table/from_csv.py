@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Sequence
 
 from mmseg_guard.data.class_table.cells import color_in, is_comment, is_integer, plain_title, split_cells
-from mmseg_guard.data.class_table.columns import ID_TITLES, NAME_TITLES, Columns, Table
+from mmseg_guard.data.class_table.columns import ID_TITLES, NAME_TITLES, ClassTable, Columns
 
 _DELIMITERS = ',;\t|'
 # Titles and comments may stand above the header, but not more lines than this.
@@ -61,7 +61,7 @@ def _is_row(cells: Sequence[str], header: _Header) -> bool:
     return sum(map(bool, cells)) == sum(map(bool, header.titles)) and any(map(_is_data, cells))
 
 
-def csv_table(lines: Sequence[str]) -> Table | None:
+def csv_table(lines: Sequence[str]) -> ClassTable | None:
     """None for a file with no header."""
     lines = [line for line in lines if line.strip()]
     header = _find_header(lines)
@@ -83,4 +83,4 @@ def csv_table(lines: Sequence[str]) -> Table | None:
             raise ValueError(f'in the row {line!r}, there are more cells than columns')
         for column, cell in zip(columns.values(), cells + [''] * len(columns)):
             column.append(cell)
-    return Table(columns, remarks)
+    return ClassTable(columns, remarks)

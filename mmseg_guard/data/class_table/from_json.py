@@ -8,7 +8,7 @@ from typing import Any, Sequence
 
 from mmseg_guard.core.questions import Assumptions
 from mmseg_guard.data.class_table.cells import cell_text, color_in, is_integer, plain_title
-from mmseg_guard.data.class_table.columns import Columns, Table
+from mmseg_guard.data.class_table.columns import ClassTable, Columns
 from mmseg_guard.data.json_files import parse_json
 
 # Its keys are names, whatever they look like.
@@ -110,7 +110,7 @@ def _list_key(content: dict[str, Any]) -> str | None:
     return None
 
 
-def json_table(text: str, path: str, assumed: Assumptions) -> Table:
+def json_table(text: str, path: str, assumed: Assumptions) -> ClassTable:
     content = parse_json(text, object_pairs_hook=_object_of)
     beside: Columns = {}
     remarks: list[str] = []
@@ -125,4 +125,4 @@ def json_table(text: str, path: str, assumed: Assumptions) -> Table:
         columns = _item_columns(content, 'name')
     else:
         raise ValueError('it holds neither a list nor an object')
-    return Table({**beside, **columns}, remarks)
+    return ClassTable({**beside, **columns}, remarks)

@@ -6,15 +6,18 @@ import re
 from typing import NamedTuple, Sequence
 
 from mmseg_guard.core.questions import Assumptions
-from mmseg_guard.data.class_table.cells import HEX_COLOR, is_comment, plain_title, split_cells, whole_number
-from mmseg_guard.data.class_table.columns import ID_TITLES, NAME_TITLES, Columns, Table
+from mmseg_guard.data.class_table.cells import HEX_COLOR, color_in, is_comment, plain_title, split_cells, whole_number
+from mmseg_guard.data.class_table.columns import ID_TITLES, NAME_TITLES, ClassTable, Columns
 
 _CVAT_LINE = re.compile(r'(?P<name>.*?):\s*(?P<color>\d+ *, *\d+ *, *\d+)\s*(:.*)?')
-_NUMBER = rf'{HEX_COLOR}|-?\d+(?:\.0+)?'
+_NUMBER = rf'{HEX_COLOR}|0x[0-9a-fA-F]+|-?\d+(?:\.0+)?'
 # What may stand between a name and a number. The groups keep it, so that a name can be put together again.
 _GAP = re.compile(r'((?:[\s,;:=|()\[\]"]|(?<=\s)->?(?=\s)|(?<=\d)\.(?=\s))+)')
 _DELIMITER = re.compile(r'[,;:=|\t]')
 _UNDERLINE = re.compile(r'[-=_*~]{3,}|[,;|\s]+')
+# A bullet, or the first word of "Class 1: cat".
+_LINE_START = re.compile(r'^([-*•]\s+|(class|label|id|value)\s*(?=\d+\s*[:=]\s*[^\d\s]))', re.IGNORECASE)
+_COMMENT_AFTER = re.compile(r'(?<=\S)\s+(?=# \D)')
 _TITLE_WORD = re.compile(
     r'(?<![a-z])(ids?|names?|title|legend|labels?|classes|class|category|categories|colou?rs?)(?![a-z])', re.IGNORECASE
 )
@@ -143,24 +146,39 @@ def _starts_with_title(names: Sequence[str], is_set_apart: bool, path: str, assu
     has_title_word = [bool(_TITLE_WORD.search(name)) for name in names]
     is_worded_so = has_title_word[0] and not any(has_title_word[1:])
     is_above_background = plain_title(names[1]) == 'background'
-    if is_worded_so or is_above_background or is_set_apart or first.endswith(':'):
+    may_be_a_count = whole_number(first) == len(names) - 1 and whole_number(names[1]) is None
+    if is_worded_so or is_above_background or may_be_a_count or is_set_apart or first.endswith(':'):
         return _first_is_title(first, assumed)
     return False
 
 
+def _ends_with_remark(all_lines: Sequence[str], assumed: Assumptions) -> bool:
+    """Asks about a last line that stands apart from a block of names."""
+    blocks = re.split(r'\n{2,}', '\n'.join(line for line in all_lines if not is_comment(line)).strip())
+    last = blocks[-1]
+    if len(blocks) < 2 or '\n' in last or '\n' not in blocks[-2]:
+        return False
+    conditions = {'remark': f'{last!r} is a remark', 'class': f'{last!r} is a class'}
+    return assumed.choose('last-line', f'the last line, {last!r}, stands apart from the names', conditions) == 'remark'
+
+
 def _names(lines: Sequence[str], all_lines: Sequence[str], path: str, assumed: Assumptions) -> list[str]:
     if len(lines) == 1:
+        if '[' in lines[0]:
+            raise ValueError('it looks like YAML or Python; write one name on each line')
         delimiter = max(',;\t', key=lines[0].count)
         return [name for name in split_cells(lines[0], delimiter) if name]
     if all(re.search(r'[,;\t|]\s*\S', line) for line in lines) and assumed.get('lines') != 'names':
         problem = 'each line has several cells; a CSV file must name the columns in its first line, such as id,name'
         assumed.choose('lines', problem, {'names': 'each whole line is the name of a class'})
     for line in all_lines:
-        if re.match(r'#\w', line):
+        if is_comment(line) and re.match(r'#\w', line):
             raise ValueError(f'the line {line!r} may be a class or a comment; remove it, or remove its #')
     first, second, last = all_lines.index(lines[0]), all_lines.index(lines[1]), all_lines.index(lines[-1])
     is_set_apart = second > first + 1 and '' not in all_lines[second:last] and len(lines) > 2
     names = [re.sub(r'^"(.*)"$', r'\1', line.rstrip(',;')) for line in lines]
+    if _ends_with_remark(all_lines, assumed):
+        names.pop()
     return names[1:] if _starts_with_title(names, is_set_apart, path, assumed) else names
 
 
@@ -194,23 +212,37 @@ def _titles_above(lines: Sequence[str], cut: Sequence[_Line | None], assumed: As
     return count
 
 
-def lines_table(text_lines: Sequence[str], path: str, assumed: Assumptions) -> Table:
+def _plain_lines(text_lines: Sequence[str]) -> list[str]:
+    """Without bullets. An underline becomes an empty line, and a comment after a row gets a line of its own."""
+    plain = []
+    for line in map(str.strip, text_lines):
+        if _UNDERLINE.fullmatch(line):
+            plain.append('')
+        elif is_comment(line):
+            plain.append(line)
+        else:
+            plain += _COMMENT_AFTER.split(_LINE_START.sub('', line), maxsplit=1)
+    return plain
+
+
+def lines_table(text_lines: Sequence[str], path: str, assumed: Assumptions) -> ClassTable:
     """Raises ValueError or ``Question``."""
     if any(len(line) > _LONGEST_LINE for line in text_lines):
         raise ValueError(f'it has a line past the limit of {_LONGEST_LINE:,} characters')
-    all_lines = ['' if _UNDERLINE.fullmatch(line.strip()) else line.strip() for line in text_lines]
+    all_lines = _plain_lines(text_lines)
     comments = [line for line in all_lines if is_comment(line)]
     lines = [line for line in all_lines if line and not is_comment(line)]
     if not lines:
-        return Table({})
+        return ClassTable({})
     if _is_cvat(lines, comments):
-        return Table(_cvat_columns([line for line in all_lines if line and not line.startswith('# ')]), comments)
-    if all(_numbers_at_start(words) == len(words) > 1 for words in map(_words, lines)):
+        return ClassTable(_cvat_columns([line for line in all_lines if line and not line.startswith('# ')]), comments)
+    are_only_numbers = all(_numbers_at_start(words) == len(words) > 1 for words in map(_words, lines))
+    if are_only_numbers or all(map(color_in, lines)):
         raise ValueError('a CSV file must name the columns in its first line, such as id,name or r,g,b,id')
     cut = _cut_alike(lines)
     is_one_row_of_names = len(lines) == 1 and cut[0] and ',' in cut[0].name
     if assumed.get('lines') == 'names' or is_one_row_of_names or _are_just_names(cut):
-        return Table({'name': _names(lines, all_lines, path, assumed)})
+        return ClassTable({'name': _names(lines, all_lines, path, assumed)})
     start = _titles_above(lines, cut, assumed)
     numbered = [line for line in cut if line]
     for line, parts in zip(lines[start:], cut[start:]):
@@ -220,4 +252,4 @@ def lines_table(text_lines: Sequence[str], path: str, assumed: Assumptions) -> T
     for comment in comments:
         if re.match(r'#\w', comment) and _cut(comment, len(numbered[0].before), len(numbered[0].after)):
             raise ValueError(f'the line {comment!r} may be a class or a comment; remove it, or remove its #')
-    return Table(_numbered_columns(numbered, assumed), [*comments, *lines[:start]])
+    return ClassTable(_numbered_columns(numbered, assumed), [*comments, *lines[:start]])
