@@ -9,6 +9,7 @@ Exits 1 if a target is missed.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import os
 import statistics
@@ -29,7 +30,7 @@ from mmseg_guard.common.isolation import in_child
 from mmseg_guard.data import stamps
 
 SLOW_PAIRS, STAT_SECONDS, OVERLAP_TARGET = 1000, 0.005, 8.0
-HOOK_PAIRS, VALIDATION_PAIRS, HOOK_TARGET = 100_000, 100, 2.0
+HOOK_PAIRS, VALIDATION_PAIRS, HOOK_TARGET = 100_000, 100, 1.0
 SIDE, DISTINCT, ROUNDS = 64, 2000, 3
 
 
@@ -71,13 +72,22 @@ def measure_slow_disk(root: Path) -> bool:
     return serial / overlapped >= OVERLAP_TARGET
 
 
+class _Started(BaseException):
+    """Ends a run. It is no Exception, so the hook does not spend time on explaining it."""
+
+
 def start_training(root: Path, guarded: bool) -> float:
     """Processor seconds, children included, from a loaded config to the end of the first iteration."""
     from mmengine import Config
+    from mmengine.hooks import Hook
     from mmengine.runner import Runner
 
+    class StopAfterOneIteration(Hook):
+        def after_train_iter(self, *arguments: Any, **keywords: Any) -> None:
+            raise _Started
+
     config = Config.fromfile(REPO / 'configs/_base_/cracks_mmseg1.py')
-    config.merge_from_dict({'work_dir': str(root / 'work'), 'log_level': 'ERROR', 'train_cfg.max_iters': 1})
+    config.merge_from_dict({'work_dir': str(root / 'work'), 'log_level': 'ERROR', 'train_cfg.max_iters': 100})
     config.update(test_cfg=None, test_dataloader=None, test_evaluator=None)
     config.default_hooks.checkpoint = None
     for head in filter(None, (config.model.decode_head, config.model.get('auxiliary_head'))):
@@ -93,9 +103,9 @@ def start_training(root: Path, guarded: bool) -> float:
     config.custom_hooks = [dict(type='SegGuardHook')] if guarded else []
     before = sum(os.times()[:4])
     runner = Runner.from_cfg(config)
-    # The last iteration would be followed by a validation, which is no part of the start.
-    runner.val_loop.run = lambda: None
-    runner.train()
+    runner.register_hook(StopAfterOneIteration(), priority='LOWEST')
+    with contextlib.suppress(_Started):
+        runner.train()
     return sum(os.times()[:4]) - before
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import heapq
 from dataclasses import dataclass
-from typing import Any, Container, Iterable, Iterator, Mapping, Sequence, Tuple
+from typing import Container, Iterable, Iterator, NamedTuple, Sequence, Tuple
 
 from mmseg_guard.core.dataset import TEST, DatasetSpec, Split
 from mmseg_guard.data.run_stats import MeasuredRun
@@ -22,7 +21,7 @@ Size = Tuple[int, int]
 class SplitFacts:
     """What the scan knows of a split. Samples are counted as the split's dataset counts them."""
 
-    # By sample: the size in the file, and the size that the stock resize steps will make of it. None if not read.
+    # By sample: the size in the file, and the size that the built-in resize steps will make of it. None if not read.
     stored: Sequence[Size | None] = ()
     resized: Sequence[Size | None] = ()
     # The samples with the largest share of ignored pixels, most first.
@@ -36,30 +35,40 @@ class SplitFacts:
         return any(self.stored) and length % len(self.stored) == 0
 
 
-def _built_in_resizes(dataset: DatasetSpec) -> Iterator[tuple[Sequence[int], bool]]:
-    """The scale of each fixed resize, and whether it keeps the ratio."""
+class _Resize(NamedTuple):
+    scale: Sequence[int]
+    keeps_ratio: bool
+
+
+def _fixed_resizes(dataset: DatasetSpec) -> Iterator[_Resize]:
+    """The built-in resizes that leave nothing to chance."""
     for step in dataset.steps:
-        arguments: Mapping[str, Any] = step.arguments
-        scale = arguments.get('scale') or (arguments.get('img_scale') or [None])[0]
+        arguments = step.arguments
+        scale = arguments.get('scale')
+        if not scale and arguments.get('img_scale'):
+            scale = arguments['img_scale'][0]
+        if not scale:
+            continue
         if step.name == 'MultiScaleFlipAug':
             inner = getattr(arguments.get('transforms'), 'transforms', ())
-            yield from ((scale, member.keep_ratio) for member in inner if scale and hasattr(member, 'keep_ratio'))
-        elif step.name == 'Resize' and scale and not arguments.get('ratio_range'):
-            yield scale, bool(arguments.get('keep_ratio'))
+            yield from (_Resize(scale, member.keep_ratio) for member in inner if hasattr(member, 'keep_ratio'))
+        elif step.name == 'Resize' and not arguments.get('ratio_range'):
+            yield _Resize(scale, bool(arguments.get('keep_ratio')))
 
 
-def _resized(resizes: Sequence[tuple[Sequence[int], bool]], size: Size | None) -> Size | None:
+def _resized(size: Size, resizes: Sequence[_Resize]) -> Size:
     """It only puts the samples in order. Their true size comes from the real pipeline."""
     for scale, keeps_ratio in resizes:
-        if size and keeps_ratio:
+        if keeps_ratio:
             factor = min(max(scale) / max(size), min(scale) / min(size))
             size = max(1, int(size[0] * factor + 0.5)), max(1, int(size[1] * factor + 0.5))
-        elif size:
+        else:
             size = scale[0], scale[1]
     return size
 
 
 def split_facts(run: MeasuredRun, split: Split) -> SplitFacts:
+    """The facts of the split's datasets, laid end to end as a ConcatDataset lays their samples."""
     datasets = run.spec.split(split)
     stats_of = {stats.dataset: stats for stats in run.stats}
     stored: list[Size | None] = []
@@ -67,11 +76,19 @@ def split_facts(run: MeasuredRun, split: Split) -> SplitFacts:
     ignored: dict[int, float] = {}
     for dataset in datasets:
         stats, pairs = stats_of.get(dataset), dataset.pairs or ()
-        sizes = [stats.size_of.get(pair) for pair in pairs] if stats else [None] * len(pairs)
-        shares = stats.ignored_share if stats else {}
-        ignored.update((sample, shares[pair]) for sample, pair in enumerate(pairs, len(stored)) if pair in shares)
+        if stats is None:
+            stored += [None] * len(pairs)
+            resized += [None] * len(pairs)
+            continue
+        if stats.ignored_share:
+            for sample, pair in enumerate(pairs, len(stored)):
+                if pair in stats.ignored_share:
+                    ignored[sample] = stats.ignored_share[pair]
+        resizes = list(_fixed_resizes(dataset))
+        after: dict[Size | None, Size] = {size: _resized(size, resizes) for size in stats.sizes}
+        sizes = list(map(stats.size_of.get, pairs))
         stored += sizes
-        resized += map(functools.lru_cache(None)(functools.partial(_resized, list(_built_in_resizes(dataset)))), sizes)
+        resized += map(after.get, sizes)
     return SplitFacts(
         stored,
         resized,
@@ -84,6 +101,10 @@ def split_facts(run: MeasuredRun, split: Split) -> SplitFacts:
 
 def area(size: Size) -> int:
     return size[0] * size[1]
+
+
+def _aspect(size: Size) -> float:
+    return size[0] / size[1]
 
 
 def _halvings(size: Size) -> tuple[int, int]:
@@ -100,8 +121,10 @@ def hardest_first(sizes: Iterable[Size]) -> list[Size]:
         by_oddness[0],
         min(by_oddness, key=area),
         max(by_oddness, key=area),
-        *(min(by_oddness, key=lambda size, side=side: _halvings(size)[side]) for side in (0, 1)),  # type: ignore[misc]
-        *(extreme(by_oddness, key=lambda size: size[0] / size[1]) for extreme in (min, max)),
+        min(by_oddness, key=lambda size: _halvings(size)[0]),
+        min(by_oddness, key=lambda size: _halvings(size)[1]),
+        min(by_oddness, key=_aspect),
+        max(by_oddness, key=_aspect),
     ]
     kinds: dict[tuple[int, int], Size] = {}
     for size in by_oddness:
@@ -119,7 +142,12 @@ def first_with(sizes: Sequence[Size | None], among: Container[int] | None = None
 
 
 def _mixed_batch(batches: Sequence[Sequence[int]], sizes: Sequence[Size | None]) -> list[Sequence[int]]:
-    return [batch for batch in batches if len({sizes[sample % len(sizes)] for sample in batch} - {None}) > 1][:1]
+    """The first batch whose samples differ in size, if there is one."""
+    for batch in batches:
+        in_batch = {sizes[sample % len(sizes)] for sample in batch} - {None}
+        if len(in_batch) > 1:
+            return [batch]
+    return []
 
 
 def hardest_batches(
@@ -135,7 +163,10 @@ def hardest_batches(
     stored = first_with(facts.stored, among=batch_of)
     hard = [batch_of[resized[size]] for size in hardest_first(resized)]
     # Files of different sizes may be resized alike, and the labels still have the size of the file.
-    extremes = [batch_of[stored[extreme(stored, key=area)]] for extreme in (min, max) if stored]
+    extremes = []
+    if stored:
+        smallest, largest = min(stored, key=area), max(stored, key=area)
+        extremes = [batch_of[stored[smallest]], batch_of[stored[largest]]]
     short = [batches[-1]] if len(batches[-1]) < len(batches[0]) else []
     mixed = _mixed_batch(batches, facts.resized) + _mixed_batch(batches, facts.stored)
     by_urgency = [*mixed, *hard[:_SIZES_TRIED_FIRST], *extremes, *short, *hard[_SIZES_TRIED_FIRST:]]
