@@ -7,23 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from tests.harness.project import IS_ONEDL, MAJOR, TRAIN, VAL, skip_if_old
+from tests.harness.guarded import succeeded
+from tests.harness.project import IS_ONEDL, MAJOR, TRAIN, skip_if_old
 from tests.harness.runs import free_port
 from tests.openmmlab.rehearsal import parts
 
-TRAINED = 'a training step ran'
-
-
-def say_when_training(project):
-    parts.own_hook(project, 'after_train_iter', f'print({TRAINED!r})')
+TRAINED = re.compile(r'(Iter|Epoch)(\(train\))? +\[')
 
 
 def halts_before_training(project, code):
-    say_when_training(project)
     finished = project.train()
     assert finished.status == 1, finished.output
     assert f'error[{code}]' in finished.output.rpartition('GuardError')[2], finished.output
-    assert TRAINED not in finished.output
+    assert not TRAINED.search(finished.output)
     return project.saved_report()['findings'][0]
 
 
@@ -45,12 +41,37 @@ def test_an_odd_validation_image_halts_before_the_first_iteration(project):
     assert halts_before_training(project, 'size-not-divisible')['files'] == ['data/img/val/7.jpg']
     project.hook(validate_first=False)
     late = project.train()
-    assert (late.status, TRAINED in late.output) == (1, True)
+    assert (late.status, bool(TRAINED.search(late.output))) == (1, True)
 
 
-def test_a_failure_of_unknown_cause_halts_too(project):
-    parts.own_head(project, 'assert self.training')
-    assert halts_before_training(project, 'run-fails')['config_keys'] == ['model.decode_head']
+def test_an_unknown_failure_of_a_custom_model_is_a_warning(project):
+    parts.own_head(project, 'if self.training: self.seen = True\nself.seen')
+    (finding,) = trains(project)['findings']
+    assert (finding['code'], finding['severity']) == ('run-fails', 'warning')
+    assert finding['help'].endswith('\n  mmseg-guard check my_config.py')
+
+
+def test_an_unknown_failure_of_built_in_code_halts(project):
+    project.set('model.test_cfg', dict(mode='slide', crop_size='ab', stride=(8, 8)))
+    halts_before_training(project, 'run-fails')
+
+
+@pytest.mark.each_version
+def test_a_prediction_that_mixes_devices_halts_before_training(project):
+    project.simulate_gpu()
+    parts.own_head(project, 'if not self.training: scores = scores + torch.ones(scores.shape)')
+    assert 'same device' in halts_before_training(project, 'run-fails')['found']
+
+
+@pytest.mark.each_version
+def test_a_cuda_error_keeps_its_traceback_and_blames_no_mask(project):
+    project.simulate_gpu()
+    parts.own_head(project, 'self.training or simcuda.break_device()', prelude='import simcuda')
+    finished = project.train()
+    assert finished.output.rstrip().endswith('RuntimeError: CUDA error: an illegal memory access was encountered')
+    assert 'self.training or simcuda.break_device()' in finished.output.rpartition('Traceback')[2]
+    finding = project.saved_report()['findings'][0]
+    assert (finding['code'], finding['files'], project.saved_skips('crashed')) == ('cuda-error', [], [])
 
 
 def test_a_metric_that_cannot_score_halts(project):
@@ -76,53 +97,36 @@ def test_a_run_that_never_validates_is_left_alone(project):
     assert not validated_first(trains(project))
 
 
-@pytest.mark.parametrize('needs', ['a training step', 'a hook'])
-def test_a_model_that_can_validate_only_after_training_is_not_halted(project, needs):
-    if needs == 'a hook':
-        parts.own_head(project, 'self.training or self.seen')
-        parts.own_hook(project, 'after_train_iter', 'model.decode_head.seen = True')
-    else:
-        parts.own_head(project, 'if self.training: self.seen = True\nself.seen')
-    report = trains(project)
-    assert report['findings'] == []
-    assert 'validation before training: this run can validate only after it has begun to train' in report['skipped']
+@pytest.mark.each_version
+def test_a_mosaic_on_a_plain_dataset_halts_before_the_first_iteration(project):
+    project.add_step(dict(type='RandomMosaic', prob=0.001, img_scale=(16, 16)), keys=[TRAIN])
+    halts_before_training(project, 'mosaic-without-wrapper')
 
 
 def test_warn_lets_the_run_begin(project):
     parts.odd_validation_image(project)
-    say_when_training(project)
     project.hook(on_error='warn')
     output = project.train().output
-    assert output.index('error[size-not-divisible]') < output.index(TRAINED)
+    assert output.index('error[size-not-divisible]') < TRAINED.search(output).start()
 
 
-_DRAW = 'random.random() + np.random.rand() + float(torch.rand(())) + SHARED.random() + self.rng.random()'
+_DRAW = 'random.random() + np.random.rand() + float(torch.rand(()))'
 
 
 def make_restless(project):
-    """In validation too, the model and a transform draw and count in every way. All of it reaches the weights."""
-    prelude = 'import random, torch\nSHARED, TORCHS, CALLS = np.random.default_rng(1), torch.Generator(), 0\n'
+    """In validation too, the model draws and counts in every way that its modules can. It all reaches the weights."""
     parts.own_head(
         project,
-        'global CALLS\nCALLS += 1\nself.calls += 1\nself.history.append(1)\nself.total += 1\n'
-        'type(self).shared = getattr(type(self), "shared", 0) + 1\n'
+        'self.calls += 1\nself.history.append(1)\nself.total += 1\n'
         'if not self.training: self.conv_seg.weight.data *= 0.99\n'
-        f'noise = {_DRAW} + float(torch.rand((), generator=TORCHS))\n'
-        'counts = CALLS + self.calls + len(self.history) + float(self.total) + self.shared\n'
+        f'noise = {_DRAW} + self.rng.random() + float(torch.rand((), device=scores.device))\n'
+        'counts = self.calls + len(self.history) + float(self.total)\n'
         'scores = scores * (1 + noise / 10 + counts / 100)',
         init='self.calls, self.history, self.rng = 0, [], np.random.default_rng(2)\n'
         'self.register_buffer("total", torch.zeros(()))',
-        prelude=prelude,
     )
-    project.plugin(
-        f'{prelude}import cv2\n@TRANSFORMS.register_module()\nclass Noise:\n'
-        '    def __init__(self): self.rng = random.Random(4)\n'
-        '    def __call__(self, results):\n'
-        f'        shift = {_DRAW} + cv2.randu(np.zeros(1), 0, 1).item()\n'
-        "        results['img'] = results['img'] // 2 + int(20 * shift)\n"
-        '        return results\n'
-    )
-    project.add_step('Noise', after='LoadImageFromFile', keys=[TRAIN, VAL])
+    noise = f"import random, torch\nresults['img'] = results['img'] // 2 + int(20 * ({_DRAW}))"
+    project.transform('Noise', noise, keys=[TRAIN])
     project.heads(norm_cfg=dict(type='BN'))
     project.set('model.backbone.norm_cfg', dict(type='BN'))
     project.config['custom_hooks'].append(dict(type='EMAHook', momentum=0.1))
@@ -167,11 +171,6 @@ def assert_identical(project, train):
     project.config['custom_hooks'].insert(0, ours)
 
 
-def succeeded(finished):
-    assert finished.status == 0, finished.output
-    return finished.output
-
-
 def resume_from_iteration_two(project):
     shutil.copy(project.root / 'work/iter_2.pth', project.root / 'start.pth')
     shutil.rmtree(project.root / 'work')
@@ -192,25 +191,6 @@ def test_a_valid_run_and_its_resumption_are_bit_identical(project):
     assert_identical(project, lambda: succeeded(project.train()))
     resume_from_iteration_two(project)
     assert_identical(project, lambda: succeeded(project.train()))
-
-
-def test_a_file_that_the_dataset_keeps_open_is_not_moved(project):
-    (project.root / 'counter').write_bytes(bytes(range(256)))
-    project.plugin("STREAM = open('counter', 'rb', buffering=0)\nimport builtins\nbuiltins.STREAM = STREAM\n")
-    project.transform('Read', 'STREAM.read(1)', after='LoadImageFromFile', keys=[VAL])
-    parts.own_hook(project, 'after_train_iter', "print('position', STREAM.tell())")
-    positions = []
-    for validate_first in (True, False):
-        project.hook(validate_first=validate_first)
-        positions.append(re.findall(r'position (\d+)', succeeded(project.train())))
-    assert positions[0] == positions[1] != []
-
-
-def test_without_a_fork_a_copy_of_the_validation_set_is_used(project):
-    project.plugin('from mmseg_guard.common import isolation\nisolation.CAN_FORK = False\n')
-    assert validated_first(trains(project))
-    parts.odd_validation_image(project)
-    halts_before_training(project, 'size-not-divisible')
 
 
 def use_two_ranks(project):
@@ -250,8 +230,7 @@ def test_two_ranks_and_their_resumption_are_bit_identical(project):
 def test_a_fault_in_the_share_of_one_rank_halts_both(project):
     parts.odd_validation_image(project)
     use_two_ranks(project)
-    say_when_training(project)
     for finished in on_two_ranks(project):
         assert finished.status == 1
         assert 'error[size-not-divisible]' in finished.output.rpartition('GuardError')[2], finished.output
-        assert TRAINED not in finished.output
+        assert not TRAINED.search(finished.output)

@@ -9,25 +9,13 @@ import torch
 
 from mmseg_guard.core.report import Report
 from mmseg_guard.openmmlab.read.run import read_built
+from tests.harness.guarded import halted, weights
 from tests.harness.pictures import COLORS, looked_up
 from tests.harness.project import IS_OLD, IS_ONEDL, MAJOR, SIDE, TRAIN, disc, skip_if_old, stripes, with_stray
 from tests.harness.runs import TOOLS, run_script
 from tests.harness.support import assert_snapshot, run
 
 CHECKPOINT = 'work/iter_3.pth'
-
-
-def halted(project, code, *flags, **options):
-    finished = project.train(*flags, **options)
-    assert finished.status == 1, finished.output
-    assert f'error[{code}]' in finished.output.rpartition('GuardError')[2], finished.output
-    finding = project.saved_report()['findings'][0]
-    assert finding['code'] == code
-    return finding
-
-
-def weights(path):
-    return torch.load(path, **({'weights_only': False} if IS_ONEDL else {}))['state_dict']
 
 
 def break_loss(project, body):
@@ -366,6 +354,30 @@ def test_the_hook_works_from_log_config(project):
     assert project.train().status == 0
     project.save('ann/train/4.png', with_stray(stripes(3), 7))
     assert halted(project, 'label-out-of-range')['files'] == ['data/ann/train/4.png']
+
+
+@pytest.mark.skipif(MAJOR == 1, reason='mmengine always reads custom_hooks')
+def test_the_two_lines_work_where_the_script_ignores_custom_hooks(project):
+    """As mmseg 0.18 and earlier do."""
+    project.plugin(
+        'import inspect, mmseg.apis.train as module\n'
+        "source = inspect.getsource(module.train_segmentor).replace(\"cfg.get('custom_hooks', None)\", 'False')\n"
+        'exec(source, vars(module))\n'
+        "vars(__import__('sys').modules['__main__'])['train_segmentor'] = module.train_segmentor\n"
+    )
+    project.config['custom_hooks'].append(dict(type='NoSuchHook'))
+    project.hook(ignore=['class-never-seen'])
+    project.save('ann/train/4.png', with_stray(stripes(3), 7))
+    halted(project, 'label-out-of-range')
+    assert 'class-never-seen: silenced on request' in project.saved_report()['skipped']
+
+
+def test_following_a_halts_advice_silences_it(project):
+    project.binary()
+    project.masks(lambda index: disc(index) * 255)
+    hook = re.search(r'silence it: (dict.*)', project.train().output).group(1)
+    project.config['custom_hooks'] = [eval(hook)]
+    assert project.train().status == 0
 
 
 @skip_if_old('old tools/test.py needs a GPU')

@@ -1,11 +1,21 @@
-"""Behind the user's own code: valid runs stay quiet and unchanged, and bad labels are still found."""
+"""Behind custom code: valid runs stay unchanged, and bad labels are still found."""
 
 import copy
+import re
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
+from tests.harness.guarded import (
+    custom_hook,
+    halted,
+    load_in_the_training_process,
+    succeeded,
+    trains_as_stock_does,
+    unguarded,
+)
 from tests.harness.own_code import (
     head_per_task,
     only_head,
@@ -14,7 +24,7 @@ from tests.harness.own_code import (
     second_label_map,
     self_training,
 )
-from tests.harness.project import IS_OLD, IS_ONEDL, LABELS, MAJOR, TRAIN, disc, stripes, with_stray
+from tests.harness.project import IS_OLD, LABELS, MAJOR, TRAIN, disc, stripes, with_stray
 from tests.harness.support import assert_snapshot, codes
 
 only_1x = pytest.mark.skipif(MAJOR == 0, reason='0.x has no preprocessor, and no data samples')
@@ -93,7 +103,90 @@ def two_label_maps(project):
     head_per_task(project, (3, 6), "(labels, get('gt_sem_seg_from'))")
 
 
+def hook_replaces_a_marker(project):
+    project.masks(lambda index: with_stray(stripes(3, index), 254), splits=['train'])
+    maps = (
+        "[sample.gt_sem_seg.data for sample in data_batch['data_samples']]"
+        if MAJOR
+        else 'runner.data_batch[LABELS].data'
+    )
+    custom_hook(
+        project,
+        f'def before_train_iter(self, runner, batch_idx=0, data_batch=None):\n    for labels in {maps}:\n'
+        '        labels[labels == 254] = 255',
+    )
+
+
+def task_per_channel(project):
+    """The second channel has five classes, and the others three."""
+    channels = lambda index: np.dstack([stripes(3, index), stripes(5, index), stripes(3, index + 1)])  # noqa: E731
+    project.masks(channels, splits=['train'])
+    project.get(f'{TRAIN}.pipeline')[2:4] = [] if MAJOR else [dict(type='RandomFlip', prob=0)]
+    head_per_task(project, (3, 5, 3), 'labels.reshape(-1, 32, 32, 3).unbind(-1)')
+    if MAJOR:
+        project.set('model.data_preprocessor', dict(type='SegDataPreProcessor', size_divisor=1))
+
+
+def head_takes_colours_and_names_the_device(project):
+    task_per_channel(project)
+    project.set('model.decode_head', project.get('model.decode_head.heads.0'))
+    project.config['model']['auxiliary_head'] = None
+    project.simulate_gpu()
+    loss = "F.cross_entropy(resized(scores, colours[..., 0]), colours[..., 0].to('cuda'))"
+    only_head(project, 'Colours', f'(lambda colours: {loss})(labels.reshape(-1, 32, 32, 3))')
+
+
+def channel_per_class_and_the_datasets_own_scores(project):
+    project.masks(lambda index: np.eye(3, dtype=np.uint8)[stripes(3, index)])
+    self_training(project, 'labels.argmax(-1)')
+    project.plugin(
+        'from mmseg.core import intersect_and_union\nfrom mmseg.datasets import CustomDataset\n'
+        '@DATASETS.register_module()\nclass Channels(CustomDataset):\n    def pre_eval(self, predictions, indices):\n'
+        '        labels = self.get_gt_seg_map_by_idx(indices[0]).argmax(-1)\n'
+        '        return [intersect_and_union(predictions[0], labels, 3, 255)]\n'
+    )
+    project.datasets(type='Channels')
+    project.set('evaluation.pre_eval', True)
+
+
+def heads_under_another_name(project):
+    """Built-in heads, in a segmentor that has no ``decode_head``."""
+    project.plugin(
+        'import torch\nfrom mmseg.models import EncoderDecoder\n@MODELS.register_module()\n'
+        'class Tasks(EncoderDecoder):\n'
+        '    def _init_decode_head(self, head):\n'
+        '        self.decode_heads = torch.nn.ModuleDict(dict(only=MODELS.build(head)))\n'
+        '        self.align_corners, self.num_classes, self.out_channels = False, 3, 3\n'
+        '    with_decode_head = True\n'
+        '    def _decode_head_forward_train(self, features, samples):\n'
+        '        return self.decode_heads.only.loss(features, samples, None)\n'
+        '    def encode_decode(self, images, metas):\n'
+        '        return self.decode_heads.only.predict(self.extract_feat(images), metas, None)\n'
+    )
+    project.set('model.type', 'Tasks')
+
+
+def smoothed_labels(project):
+    holder = "results['data_samples'].gt_sem_seg.data" if MAJOR else 'results[LABELS]._data'
+    project.binary()
+    project.masks(disc)
+    project.transform('Smooth', f'{holder} = {holder} * 0.9 + 0.05', 'PackSegInputs' if MAJOR else 'Collect', [TRAIN])
+    only_head(project, 'Soft', 'F.binary_cross_entropy_with_logits(scores[:, 0], labels)')
+
+
+WITH_NO_DOUBT = (
+    own_head_with_more_channels,
+    depth_head_beside_the_decode_head,
+    wrapper_holds_the_segmentor,
+    two_label_maps,
+    heads_under_another_name,
+)
 VALID = [
+    pytest.param(hook_replaces_a_marker, marks=pytest.mark.each_version),
+    pytest.param(task_per_channel, marks=pytest.mark.each_version),
+    pytest.param(head_takes_colours_and_names_the_device, marks=only_0x),
+    pytest.param(channel_per_class_and_the_datasets_own_scores, marks=only_0x),
+    pytest.param(heads_under_another_name, marks=only_1x),
     own_step_maps_a_long_class_list,
     own_head_with_more_channels,
     own_head_remaps,
@@ -109,36 +202,27 @@ VALID = [
 ]
 
 
-def weights(folder):
-    return torch.load(f'{folder}/iter_3.pth', **({'weights_only': False} if IS_ONEDL else {}))['state_dict']
-
-
-def trains_as_stock_does(project):
-    stock = project.train('--work-dir', 'plain', config=unguarded(project))
-    assert stock.status == 0, stock.output
-    guarded = project.train()
-    assert guarded.status == 0, guarded.output
-    assert project.saved_skips('crashed') == []
-    plain, ours = weights('plain'), weights('work')
-    assert all(torch.equal(plain[name], ours[name]) for name in plain)
-    return project.saved_report()['findings']
-
-
-def unguarded(project):
-    guarded = copy.deepcopy(project.config)
-    del project.config['custom_hooks']
-    project.config['custom_imports']['imports'].remove('mmseg_guard')
-    name = project.write('stock.py')
-    project.config = guarded
-    return name
-
-
 @pytest.mark.parametrize('make', VALID)
-def test_a_valid_run_is_quiet_and_unchanged(project, make):
+def test_a_valid_run_is_unchanged_and_gets_at_most_one_warning_which_check_settles(project, make):
     make(project)
-    assert trains_as_stock_does(project) == []
+    findings = trains_as_stock_does(project)
+    if make in WITH_NO_DOUBT:
+        assert findings == []
+    else:
+        assert [(item['code'], item['severity']) for item in findings] == [('labels-unchecked', 'warning')]
+        assert '\n  mmseg-guard check my_config.py\n' in findings[0]['help']
     report = project.check()
     assert (codes(report), report.exit_status) == ([], 0)
+
+
+def test_the_warning_about_doubtful_masks_and_its_silencing(project):
+    own_head_remaps(project)
+    output = succeeded(project.train())
+    assert_snapshot('doubtful-masks', re.search(r'warning\[.*(?:\n  .*)*', output).group())
+    project.hook(ignore=['labels-unchecked'])
+    assert 'warning[' not in succeeded(project.train())
+    project.save('ann/train/4.png', with_stray(stripes(3) * 50, 200))
+    halted(project)
 
 
 def test_a_step_with_its_own_generators_trains_as_without_the_hook(project):
@@ -150,9 +234,7 @@ def test_a_step_with_its_own_generators_trains_as_without_the_hook(project):
         "        results['img'] = results['img'] // 2 + np.uint8(drawn)\n        return results\n"
     )
     project.add_step('Noise', keys=[TRAIN])
-    project.workers(0)
-    if not MAJOR:
-        project.set('data.persistent_workers', False)
+    load_in_the_training_process(project)
     assert trains_as_stock_does(project) == []
 
 
@@ -190,7 +272,29 @@ def own_step_makes_the_targets(project):
     only_head(project, 'Matching', f'scores[:, {ids}].mean()')
 
 
+def own_head_with_one_hot(project):
+    only_head(project, 'OneHot', '(scores * F.one_hot(labels, 3).permute(0, 3, 1, 2)).mean()')
+
+
+def own_head_with_plain_indexing(project):
+    only_head(project, 'Weighing', '(scores[:, 0] * scores.new_ones(3)[labels]).mean()')
+
+
+def sample_is_a_list_of_crops(project):
+    body = 'import copy\nreturn [results, copy.deepcopy(results)]'
+    project.transform('Crops', body, after='PackSegInputs' if MAJOR else 'Collect', keys=[TRAIN])
+    project.plugin(
+        'from mmseg.models import EncoderDecoder\n@MODELS.register_module()\nclass FirstCrop(EncoderDecoder):\n'
+        '    def train_step(self, crops, *rest, **named): return super().train_step(crops[0], *rest, **named)\n'
+    )
+    project.set('model.type', 'FirstCrop')
+
+
 BEHIND = [
+    own_head_with_one_hot,
+    pytest.param(own_head_with_plain_indexing, marks=pytest.mark.every_stack),
+    pytest.param(heads_under_another_name, marks=only_1x),
+    sample_is_a_list_of_crops,
     sampler_indexes_before_the_loss,
     own_step_makes_the_targets,
     own_head,
@@ -202,21 +306,106 @@ BEHIND = [
 ]
 
 
-def halted(project):
-    finished = project.train()
-    assert finished.status == 1, finished.output
-    assert 'error[label-out-of-range]' in finished.output.rpartition('GuardError')[2], finished.output
-    return project.saved_report()['findings'][0]
-
-
 @pytest.mark.parametrize('make', BEHIND)
-def test_a_stray_id_is_found_at_the_start_and_at_its_batch(project, make):
+def test_a_stray_id_is_found_by_check_and_at_its_step(project, make):
     make(project)
     project.save('ann/train/4.png', with_stray(stripes(3), 7))
     (finding,) = project.check().findings
     assert (finding.code, finding.severity, finding.files) == ('label-out-of-range', 'error', (BAD,))
-    project.hook(scan=None)
     assert halted(project)['files'] == [BAD]
+
+
+@pytest.mark.parametrize(
+    'pretrained', [pytest.param(False, marks=pytest.mark.each_version), pytest.param(True, marks=only_0x)]
+)
+def test_beside_a_gpu_a_loss_that_names_the_device_halts_as_on_a_cpu(project, pretrained):
+    only_head(project, 'Gathering', "-scores.gather(1, labels.to('cuda')[:, None]).mean()")
+    if pretrained:
+        torch.save({}, 'backbone.pth')
+        project.set('model.pretrained', 'backbone.pth')
+    project.save('ann/train/4.png', with_stray(stripes(3), 7))
+    project.simulate_gpu()
+    assert halted(project)['files'] == [BAD]
+    checked = project.command('check', project.write())
+    assert (checked.status, 'error[label-out-of-range]' in checked.output) == (1, True), checked.output
+
+
+@pytest.mark.each_version
+def test_a_stray_id_in_the_channel_of_one_task(project):
+    task_per_channel(project)
+    project.save('ann/train/4.png', np.dstack([stripes(3), with_stray(stripes(5), 9), stripes(3)]))
+    (finding,) = project.check().findings
+    assert (finding.code, finding.files, finding.found[:2]) == ('label-out-of-range', (BAD,), '9,')
+    finding = halted(project)
+    assert (finding['files'], finding['origin'][:14]) == ([BAD], 'channel 2 of 3')
+
+
+@pytest.mark.parametrize('is_mmsegs', [True, False])
+def test_a_stray_id_in_a_dataset_that_holds_its_arrays(project, is_mmsegs):
+    base = ('BaseSegDataset' if MAJOR else 'CustomDataset') if is_mmsegs else 'object'
+    project.plugin(
+        f'import copy\nfrom mmseg.datasets import *\n@DATASETS.register_module()\nclass InMemory({base}):\n'
+        '    def __init__(self, **arguments):\n'
+        f'        files = DATASETS.get({project.get(TRAIN)["type"]!r})(**arguments)\n'
+        '        vars(self).update(vars(files), samples=[files[index % 6] for index in range(30)])\n'
+        '        vars(self).update(img_infos=[], data_list=[], serialize_data=False)\n'
+        '    def __len__(self): return 30\n'
+        '    def __getitem__(self, index): return copy.deepcopy(self.samples[4 if index == 29 else 0])\n'
+    )
+    project.get(TRAIN)['type'] = 'InMemory'
+    assert codes(project.check()) == []
+    project.save('ann/train/4.png', with_stray(stripes(3), 7))
+    (finding,) = project.check().findings
+    assert (finding.code, finding.files) == ('label-out-of-range', (f'sample 29 of {TRAIN}',))
+
+
+@pytest.mark.parametrize('make', [own_head, lambda project: project.transform('Innocent', 'pass', keys=[TRAIN])])
+def test_a_white_foreground_that_arrives_unchanged_halts(project, make):
+    project.binary()
+    project.masks(disc)
+    project.masks(lambda index: disc(index) * 255, splits=['train'])
+    make(project)
+    assert len(halted(project, 'binary-mask-255')['files']) == 6
+
+
+def test_padding_beside_a_step_that_binarizes_is_no_white_foreground(project):
+    project.binary()
+    project.masks(disc)
+    project.masks(lambda index: disc(index) * 255, splits=['train'])
+    project.transform('OnlyBackground', 'results[LABELS][:] = 0\nresults[LABELS][20:] = 255', keys=[TRAIN])
+    assert [item['code'] for item in trains_as_stock_does(project)] == ['labels-unchecked']
+
+
+@only_1x
+def test_padding_that_a_custom_loss_does_not_leave_out_halts(project):
+    own_head_that_indexes(project)
+    project.iterations(6)
+    project.save('img/train/4.jpg', np.zeros((24, 24, 3), np.uint8))
+    project.save('ann/train/4.png', stripes(3, shape=(24, 24)))
+    assert halted(project)['found'].startswith('255, where gather')
+
+
+@only_1x
+def test_validation_labels_are_read_where_the_metric_gets_them(project):
+    self_training(project)
+    project.save('ann/val/1.png', with_stray(stripes(3), 7))
+    assert halted(project)['files'] == ['data/ann/val/1.png']
+
+
+@pytest.mark.each_version
+def test_smoothed_labels_are_no_fault(project):
+    smoothed_labels(project)
+    assert trains_as_stock_does(project) == []
+
+
+def test_one_class_is_quoted_as_the_config_has_it(project):
+    project.binary()
+    project.masks(disc)
+    project.heads(num_classes=1, threshold=0.5, loss_decode=dict(type='CrossEntropyLoss', use_sigmoid=True))
+    project.save('ann/train/4.png', with_stray(disc(), 7))
+    assert project.check().errors[0].expected.startswith('0..1 (model.decode_head.num_classes=1)')
+    project.hook(scan=None)
+    assert 'num_classes=1)' in halted(project)['expected']
 
 
 @pytest.mark.parametrize('make', [own_head_remaps, pytest.param(preprocessor_remaps, marks=only_1x)])
@@ -252,11 +441,13 @@ def test_a_loss_that_cannot_be_watched_gives_a_warning(project):
     only_head(project, 'ByHand', '(scores[:, 0] - labels).abs().mean()')
     project.save('ann/train/4.png', with_stray(stripes(3), 7))
     findings = trains_as_stock_does(project)
-    assert {(item['code'], item['severity']) for item in findings} == {
-        ('label-out-of-range', 'warning'),
-        ('labels-unchecked', 'warning'),
-    }
-    assert all(item['files'] == [BAD] for item in findings)
+    assert [(item['code'], item['severity'], item['files']) for item in findings] == [
+        ('labels-unchecked', 'warning', [BAD])
+    ]
+    assert codes(project.check(), 'warning') == ['label-out-of-range']
+    project.hook(scan=None)
+    succeeded(project.train())
+    assert project.saved_report()['findings'][0]['found'].startswith('a batch holds 7, which is no class')
 
 
 def test_a_model_with_no_head_says_so_and_its_help_finds_the_label(project):

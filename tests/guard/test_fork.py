@@ -34,11 +34,11 @@ def train(project, **hook):
     return run_script(project.root / 'train.py', cwd=project.root)
 
 
-def test_custom_hooks_is_ignored_and_log_config_is_not(project):
+def test_the_two_lines_are_enough_and_log_config_works_too(project):
     project.binary()
     project.masks(lambda index: disc(index) * 255)
-    ignored = train(project)
-    assert (ignored.status, 'mmseg_guard' in ignored.output) == (0, False), ignored.output
+    assert 'error[binary-mask-255]' in train(project).output
+    del project.config['custom_hooks']
     assert 'error[binary-mask-255]' in train(project, scan='full').output
 
 
