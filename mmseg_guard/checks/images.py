@@ -167,8 +167,10 @@ def _trace_sample(spec: RunSpec, model: ModelInput, sample: ImageSample) -> None
     dataset = sample.dataset
     # A custom dataset, wrapper or hook may change an image after its pipeline.
     others = set(dataset.custom_code) - {*model.custom_code, *(step.name for step in dataset.steps)}
-    if others or dataset.tracer is None:
-        raise Unknown(f'{listing(sorted(others)) or "it"} fetches samples in its own way')
+    if others:
+        raise Unknown(f'{listing(sorted(others))} may change them after the pipeline')
+    if dataset.tracer is None:
+        raise Unknown('it has no pipeline')
     if any(pixels.is_the_mask for _, pixels in sample.measured):
         raise Unknown('its images are its masks')
     chosen = _worth_tracing(sample)

@@ -14,8 +14,8 @@ from mmseg_guard.core.pipeline import Role, TransformSpec
 from mmseg_guard.errors import Unknown
 
 Result = TypeVar('Result')
-# Runs a function where it can change nothing of the user's, and gives its result.
-Sandbox = Callable[[Callable[[], Any]], Any]
+# Runs a function where it can change nothing of the user's, and gives its result. See rehearsal/sandbox.py.
+Sandbox = Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,8 @@ class RunSpec:
             return work()
         if self.sandbox is None:
             raise Unknown(f'only mmseg-guard check runs {listing(custom_code, 3)} for a trial')
-        return self.sandbox(work)
+        is_remote = any(dataset.read_mask or dataset.read_image for dataset in self.datasets)
+        return self.sandbox(work, network=is_remote)
 
     @property
     def custom_preprocessor(self) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ import torch
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import VAL
-from mmseg_guard.core.failure import Stage
+from mmseg_guard.core.failure import FIRST_VALIDATION, Stage
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
@@ -33,7 +33,6 @@ from mmseg_guard.openmmlab.read.walk import built_leaves
 from mmseg_guard.pytorch.cuda_errors import is_cuda_error
 from mmseg_guard.rules.custom_code import may_need_training_first
 
-FIRST_VALIDATION = 'validation before training'
 # The oddest, the smallest and the largest sizes fit in so many, and training waits for each.
 MOST_BATCHES = 6
 # No training step and no hook moves a tensor that the model's own code has left on the CPU.

@@ -16,6 +16,7 @@ from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.run import diagnose
 from mmseg_guard.common.randomness import borrowed_randomness
 from mmseg_guard.core.dataset import VAL, Split
+from mmseg_guard.core.failure import FIRST_VALIDATION
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.core.framework import Framework
 from mmseg_guard.core.report import Report
@@ -23,7 +24,7 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.errors import GuardError, Unknown
 from mmseg_guard.guard.crash import LastMoments, batch_check_is_proof, explain_crash
 from mmseg_guard.guard.error_file import write_error_file
-from mmseg_guard.guard.first_validation import FIRST_VALIDATION, LiveRun, validate_first
+from mmseg_guard.guard.first_validation import LiveRun, validate_first
 from mmseg_guard.guard.label_watch import LabelWatch
 from mmseg_guard.guard.late_faults import find_late_faults
 from mmseg_guard.guard.loss_watch import LossWatch

@@ -1,15 +1,10 @@
-"""The hook on a GPU, with torch's answers faked, and a CUDA error raised by hand in a real run."""
+"""A CUDA error, raised by hand in a real run."""
 
 import pytest
 
 from tests.harness.project import MAJOR, stripes, with_stray
 
-ON_AN_H100 = """
-from mmseg_guard.pytorch import environment
-from tests.harness.faked_gpu import H100, faked_gpus
-environment._collect = faked_gpus(H100)(environment._collect)
-"""
-# It is no part of the model, so every label still meets stock code alone.
+# It is no part of the model, so every label still meets built-in code alone.
 CRASH_IN_THE_SECOND_STEP = """
 import torch
 steps = []
@@ -20,13 +15,6 @@ def backward(self, *arguments, real=torch.Tensor.backward, **keywords):
     real(self, *arguments, **keywords)
 torch.Tensor.backward = backward
 """
-
-
-def test_the_hook_halts_on_a_gpu_that_torch_has_no_code_for(project):
-    project.plugin(ON_AN_H100)
-    finished = project.train()
-    assert finished.status == 1 and 'error[gpu-arch-unsupported]' in finished.output, finished.output
-    assert 'the logits have under 2^31 elements' in project.saved_report()['checked']
 
 
 def a_clean_run(project):

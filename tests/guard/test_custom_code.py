@@ -208,6 +208,8 @@ def test_a_valid_run_is_unchanged_and_gets_at_most_one_warning_which_check_settl
     findings = trains_as_stock_does(project)
     if make in WITH_NO_DOUBT:
         assert findings == []
+    elif make is own_step_maps_a_long_class_list:
+        assert [(item['code'], item['severity']) for item in findings] == [('num-classes-mismatch', 'warning')]
     else:
         assert [(item['code'], item['severity']) for item in findings] == [('labels-unchecked', 'warning')]
         assert '\n  mmseg-guard check my_config.py\n' in findings[0]['help']

@@ -24,9 +24,7 @@ def test_no_class_of_a_released_mmseg_is_taken_for_edited():
             members = vars(importlib.import_module(found.name)).values()
             classes.update(kind for kind in members if inspect.isclass(kind) and kind.__module__ == found.name)
     assert len(classes) > 150
-    # These derive from the classes of other projects.
-    foreign = ('BaseCascadeDecodeHead_', 'UNetWrapper', 'CLIPWrapper')
-    assert [kind for kind in classes if not is_built_in(kind) and kind.__name__ not in foreign] == []
+    assert [kind for kind in classes if not is_built_in(kind)] == []
 
 
 def test_a_subclass_that_only_sets_names_halts_at_the_start(project):

@@ -35,7 +35,7 @@ OPERATIONS = {
     'indexing': lambda labels: torch.zeros(CLASSES)[labels],
     'indexing a later axis': lambda labels: SCORES[None, 0, labels],
     'indexing after an ellipsis': lambda labels: SCORES[..., labels, :, 0],
-    'indexing after a mask': lambda labels: torch.zeros(2, 9, CLASSES)[torch.ones(2, 9).bool(), labels.min()],
+    'indexing after a mask': lambda labels: torch.zeros(2, 9, CLASSES)[torch.ones(2, 9).bool(), labels.reshape(-1, 1)],
     'indexing with a list': lambda labels: SCORES[:, labels.flatten().tolist()],
     'assignment': assigned,
 }

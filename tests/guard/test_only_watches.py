@@ -24,6 +24,10 @@ from tests.openmmlab.rehearsal import parts
 
 pytestmark = [pytest.mark.skip(reason='its loaders need a worker')] if IS_OLD else []
 
+_BASES = (
+    'from mmseg.models.backbones import UNet\nfrom mmseg.models.decode_heads import FCNHead\n'
+    'from mmseg.models.losses import CrossEntropyLoss\nfrom mmseg.models.segmentors import EncoderDecoder\n'
+)
 # Every method of these classes writes its name to a file, from whichever process calls it.
 _COUNTING = """
 import functools, inspect, os
@@ -52,7 +56,7 @@ def _subclass(registry, base, name, methods):
 def make_every_part_custom(project, also_in_validation):
     base = 'BaseSegDataset' if MAJOR else 'CustomDataset'
     listing = ['get_data_info', 'prepare_data'] if MAJOR else ['get_ann_info', 'pre_pipeline', 'prepare_train_img']
-    source = f'from mmseg.datasets import {base}\nfrom mmseg.models import *\n'
+    source = f'from mmseg.datasets import {base}\n{_BASES}'
     source += _subclass('DATASETS', base, 'Listing', ['__init__', '__len__', '__getitem__', *listing])
     source += _subclass('MODELS', 'EncoderDecoder', 'Segmentor', ['__init__', 'forward'])
     source += _subclass('MODELS', 'UNet', 'Backbone', ['__init__', 'forward'])
@@ -251,7 +255,7 @@ def test_no_patch_outlives_the_run(project):
     project.heads(loss_decode=dict(type='DiceLoss'))
     project.hook(ignore=['loss-trains-on-ignored'])
     parts.own_head(project, 'pass')
-    project.plugin(f'from mmseg.models import *\n{_subclass("MODELS", "EncoderDecoder", "Segmentor", ["forward"])}')
+    project.plugin(f'{_BASES}{_subclass("MODELS", "EncoderDecoder", "Segmentor", ["forward"])}')
     project.set('model.type', 'Segmentor')
     custom_hook(
         project,

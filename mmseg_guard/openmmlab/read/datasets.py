@@ -27,6 +27,8 @@ from mmseg_guard.openmmlab.samples import Results, more_map_names, pair_of
 
 _LISTING_METHODS = ('__len__', 'get_data_info', 'get_ann_info', 'pre_pipeline')
 _FETCHING_METHODS = ('__getitem__', 'prepare_data', 'prepare_train_img', 'prepare_test_img')
+# A custom class may look at each of a million files.
+_SECONDS_LISTING = 3600
 _LABEL_SETTINGS = ('label_map', 'reduce_zero_label')
 
 
@@ -115,7 +117,7 @@ def _no_listing(built: Any) -> _Listing:
 def _list_samples(part: Component, sandbox: Sandbox | None) -> _Listing:
     framework, built = installed(), part.built
     if sandbox and _lists_itself(part):
-        return sandbox(functools.partial(_ask_for_samples, built))
+        return sandbox(functools.partial(_ask_for_samples, built), seconds=_SECONDS_LISTING)
     listing = _listing_of(built, framework.stored_samples(built))
     if _lists_itself(part):
         # The class may keep its samples elsewhere, so an empty list proves nothing.

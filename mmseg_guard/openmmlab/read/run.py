@@ -162,8 +162,9 @@ class _Reading:
         try:
             built = build_split(split, key, dataset_config, self._report, with_files, self._sandbox)
         except Unknown as reason:
-            self._report.note_skipped(key, str(reason))
-            self._report.read_no_label = self._report.read_no_label or split == TRAIN
+            self._report.note_skipped(key, f'when it is built, {reason}')
+            if split == TRAIN and with_files:
+                self._report.read_no_label = True
         except BuildFailed as failure:
             if split != TEST and not failure.report_cause(self._config, self._report) and with_files:
                 raise
