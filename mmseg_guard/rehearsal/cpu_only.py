@@ -78,25 +78,14 @@ def _cpu_for(device: Any) -> Any:
     return device
 
 
-def _with_cpu_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
-    if 'device' not in keywords:
-        return keywords
-    return {**keywords, 'device': _cpu_for(keywords['device'])}
-
-
 def _replacements(torch: Any) -> Iterator[tuple[Any, str, Any]]:
-    real_to, real_load = torch.Tensor.to, torch.load
-
-    def to(tensor: Any, *arguments: Any, **keywords: Any) -> Any:
-        if arguments:
-            arguments = (_cpu_for(arguments[0]), *arguments[1:])
-        return real_to(tensor, *arguments, **_with_cpu_keywords(keywords))
+    """``Tensor.to`` is not among them: lazy layers know it by its identity."""
+    real_load = torch.load
 
     @functools.wraps(real_load)
     def load(f: Any, map_location: Any = None, *arguments: Any, **keywords: Any) -> Any:
         return real_load(f, _cpu_for(map_location or 'cpu'), *arguments, **keywords)
 
-    yield torch.Tensor, 'to', to
     yield torch.Tensor, 'cuda', lambda tensor, *_, **__: tensor
     yield torch.Tensor, 'pin_memory', lambda tensor, *_, **__: tensor
     yield torch, 'load', load
@@ -111,7 +100,7 @@ def _replacements(torch: Any) -> Iterator[tuple[Any, str, Any]]:
 
 
 def _device_arguments(torch: Any) -> Any:
-    """A context for every function that takes ``device=``. Before torch 1.13 there is none to be had."""
+    """A context for ``to``, and for every function that takes ``device=``. Before torch 1.13 there is none to be had."""
     mode: Any = getattr(getattr(torch, 'overrides', None), 'TorchFunctionMode', None)
     if not hasattr(mode, '__enter__'):
         return contextlib.nullcontext()
@@ -120,6 +109,11 @@ def _device_arguments(torch: Any) -> Any:
         def __torch_function__(
             self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            return function(*args, **_with_cpu_keywords(kwargs or {}))
+            kwargs = kwargs or {}
+            if 'device' in kwargs:
+                kwargs = {**kwargs, 'device': _cpu_for(kwargs['device'])}
+            if function is torch.Tensor.to and len(args) > 1:
+                args = (args[0], _cpu_for(args[1]), *args[2:])
+            return function(*args, **kwargs)
 
     return CpuForGpu()

@@ -160,7 +160,7 @@ def test_the_process_of_the_caller_is_left_as_it_was(project):
             'config': repr(dict(config.items())),
             'environment': dict(os.environ),
             'streams': (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()),
-            'patches': (torch.Tensor.to, torch.cuda.is_available, torch.save, open, os.system, tempfile.gettempdir()),
+            'patches': (torch.Tensor.cuda, torch.cuda.is_available, torch.save, open, os.system, tempfile.gettempdir()),
             'handlers': [signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT, signal.SIGPROF)],
             'threads': (threading.active_count(), torch.get_num_threads()),
             'open files': len(os.listdir('/proc/self/fd')),
@@ -176,7 +176,7 @@ def test_the_process_of_the_caller_is_left_as_it_was(project):
     (project.root / 'afterwards').write_text('it may still write')
 
 
-@pytest.mark.each_version
+@pytest.mark.every_stack
 @pytest.mark.parametrize('gpu', [False, True], ids=['cpu', 'simulated gpu'])
 def test_code_that_names_the_gpu_is_judged_alike_everywhere(project, gpu):
     (project.root / 'plug.py').write_text(
