@@ -17,7 +17,11 @@ setup(
     # The example configs ship inside the package, where the demo finds them.
     packages=find_packages(include=['mmseg_guard*']) + ['mmseg_guard.configs', 'mmseg_guard.configs._base_'],
     package_dir={'mmseg_guard.configs': 'configs'},
-    package_data={'mmseg_guard': ['py.typed'], 'mmseg_guard.render.html': ['templates/*']},
+    package_data={
+        'mmseg_guard': ['py.typed'],
+        'mmseg_guard.openmmlab.read': ['released_functions.txt'],
+        'mmseg_guard.render.html': ['templates/*'],
+    },
     zip_safe=False,
     # torch, mmcv, mmseg and OpenCV are never required: pip must not replace a user's build.
     install_requires=[

@@ -14,6 +14,9 @@ from typing import Any, Callable
 
 import wrapt
 
+from mmseg_guard.openmmlab.registries import add_to
+from mmseg_guard.openmmlab.which_mmseg import mmcv_major, mmseg_major
+
 
 def hook_class() -> type:
     """The hook for the runner that this installation trains with."""
@@ -28,23 +31,18 @@ def hook_class() -> type:
 
 def _trains_with_mmcv_1() -> bool:
     """mmengine can be installed beside mmseg 0.x, so it does not tell."""
-    from mmseg_guard.openmmlab.framework import installed, mmcv_major
-
     if importlib.util.find_spec('mmseg'):
-        return installed().major == 0
+        return mmseg_major() == 0
     return importlib.util.find_spec('mmcv') is not None and mmcv_major() < 2
 
 
 def _add_transforms(registry: Any) -> None:
-    from mmseg_guard.openmmlab.framework import add_to
     from mmseg_guard.transforms import TRANSFORMS
 
     add_to(registry, *TRANSFORMS)
 
 
 def _add_to_mmengine(registries: ModuleType) -> None:
-    from mmseg_guard.openmmlab.framework import add_to
-
     _add_transforms(registries.TRANSFORMS)
     # mmengine's configs work without torch; its hooks do not.
     if importlib.util.find_spec('torch'):
@@ -55,9 +53,7 @@ def _add_to_mmengine(registries: ModuleType) -> None:
 
 
 def _add_to_datasets(datasets: ModuleType) -> None:
-    from mmseg_guard.openmmlab.framework import installed
-
-    if installed().major == 0:
+    if mmseg_major() == 0:
         from mmseg_guard.guard.evaluation import correct_evaluation_labels
 
         _add_transforms(datasets.PIPELINES)
@@ -65,9 +61,7 @@ def _add_to_datasets(datasets: ModuleType) -> None:
 
 
 def _add_to_models(models: ModuleType) -> None:
-    from mmseg_guard.openmmlab.framework import installed
-
-    if installed().major > 0:
+    if mmseg_major() > 0:
         importlib.import_module('mmseg_guard.openmmlab.losses_v1')
 
 

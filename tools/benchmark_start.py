@@ -11,11 +11,13 @@ from __future__ import annotations
 import argparse
 import contextlib
 import io
+import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -26,7 +28,6 @@ from PIL import Image
 
 from mmseg_guard.checks.folder import MaskFolder, check_folder
 from mmseg_guard.checks.options import Options
-from mmseg_guard.common.isolation import in_child
 from mmseg_guard.data import stamps
 
 SLOW_PAIRS, STAT_SECONDS, OVERLAP_TARGET = 1000, 0.005, 8.0
@@ -118,7 +119,9 @@ def measure_hook(root: Path) -> bool:
         write_pairs(root / 'val', VALIDATION_PAIRS, DISTINCT)
 
     def seconds(guarded: bool) -> float:
-        return in_child(lambda: start_training(root, guarded), seconds=3600)
+        # In a fork, so that no round finds what an earlier one has loaded.
+        with ProcessPoolExecutor(1, multiprocessing.get_context('fork')) as child:
+            return child.submit(start_training, root, guarded).result()
 
     cold = seconds(True)
     stock, cached = map(statistics.median, zip(*((seconds(False), seconds(True)) for _ in range(ROUNDS))))

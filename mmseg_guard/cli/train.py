@@ -14,7 +14,7 @@ from mmseg_guard.errors import CannotRun, GuardError, describe_error
 from mmseg_guard.render.text import guard_error, printable, render_findings
 
 if TYPE_CHECKING:
-    from mmseg_guard.guard.launcher.run import Launch
+    from mmseg_guard.guard.launcher.launch import Launch
 
 _PASS_ON = {'ignore_unknown_options': True}
 _NOT_CHECKED = (
@@ -43,9 +43,9 @@ def _print_traceback(error: Exception) -> None:
 def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], is_upstreams: bool) -> int:
     """A crash in the user's own run keeps its traceback, unless we know the script and the whole cause."""
     from mmseg_guard.guard.crash import explain_early_crash
-    from mmseg_guard.guard.error_file import write_error_file
     from mmseg_guard.openmmlab.user_modules import advice_after
     from mmseg_guard.openmmlab.which_mmseg import other_mmseg_note
+    from mmseg_guard.render.error_file import write_error_file
 
     # With the wrong mmseg, whatever else we could say would mislead.
     note = '' if launch.guarded else other_mmseg_note()
@@ -73,11 +73,12 @@ def _explain_failure(launch: Launch, error: Exception, unused: Sequence[Split], 
 def _launch(
     script: str, arguments: Sequence[str], is_upstreams: bool, is_module: bool = False, unused: Sequence[Split] = ()
 ) -> int:
-    from mmseg_guard.guard.launcher.run import Launch
+    from mmseg_guard.guard.launcher.launch import Launch
+    from mmseg_guard.guard.launcher.run import run_script
 
     launch = Launch(is_upstreams)
     try:
-        launch.run(script, arguments, is_module)
+        run_script(launch, script, arguments, is_module)
     except CannotRun:
         raise
     except GuardError as error:

@@ -13,9 +13,9 @@ from mmseg_guard.common.files import write_atomically
 from mmseg_guard.common.wording import command_line
 from mmseg_guard.demo.data import write_datasets
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.guard.error_file import DIAGNOSIS_FILE_VARIABLE
 from mmseg_guard.openmmlab.config import require_mmseg
 from mmseg_guard.openmmlab.framework import installed
+from mmseg_guard.render.error_file import DIAGNOSIS_FILE_VARIABLE
 
 _MARKER = '.mmseg_guard_demo'
 _DIAGNOSIS = os.path.join('work_dirs', 'halted', 'diagnosis.txt')

@@ -23,7 +23,6 @@ from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.errors import GuardError, Unknown
 from mmseg_guard.guard.crash import LastMoments, batch_check_is_proof, explain_crash
-from mmseg_guard.guard.error_file import write_error_file
 from mmseg_guard.guard.first_validation import LiveRun, validate_first
 from mmseg_guard.guard.label_watch import LabelWatch
 from mmseg_guard.guard.late_faults import find_late_faults
@@ -34,6 +33,7 @@ from mmseg_guard.hook import HookSettings
 from mmseg_guard.openmmlab.label_maps import BatchLabels, batch_labels
 from mmseg_guard.pytorch.cuda_errors import is_cuda_error
 from mmseg_guard.pytorch.environment import collect_environment
+from mmseg_guard.render.error_file import write_error_file
 from mmseg_guard.render.progress import show_progress
 from mmseg_guard.render.text import render_finding, render_findings
 from mmseg_guard.rules.catalog import run_checks

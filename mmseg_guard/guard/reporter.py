@@ -13,8 +13,8 @@ from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import describe_error
-from mmseg_guard.guard.error_file import write_error_file
 from mmseg_guard.hook import HookSettings
+from mmseg_guard.render.error_file import write_error_file
 from mmseg_guard.render.json import render_json
 from mmseg_guard.render.text import CRASH_NOTE, guard_error, printable, render_findings, verdict
 

@@ -19,9 +19,9 @@ from mmseg_guard.guard.patches import PERMANENT, Patches
 from mmseg_guard.hook import GuardHook
 from mmseg_guard.openmmlab.callers import calling_configs
 from mmseg_guard.openmmlab.config import listed_hooks
-from mmseg_guard.openmmlab.framework import add_to
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
+from mmseg_guard.openmmlab.registries import add_to
 from mmseg_guard.openmmlab.validation_v0 import evaluation_hook, predict
 
 

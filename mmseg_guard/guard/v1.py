@@ -20,9 +20,9 @@ from mmseg_guard.guard.first_validation import LiveRun, Validation, left_to_chec
 from mmseg_guard.guard.guard import Guard
 from mmseg_guard.guard.patches import Patches
 from mmseg_guard.hook import GuardHook
-from mmseg_guard.openmmlab.framework import add_to
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
+from mmseg_guard.openmmlab.registries import add_to
 from mmseg_guard.openmmlab.validation_v1 import will_validate
 
 _SPLIT_BEFORE = {f'before_{split}_iter': split for split in (TRAIN, VAL, TEST)}

@@ -49,10 +49,11 @@ class _Naming:
 
     def _colors_outrank_ids(self) -> bool:
         """A palette file has both an index and a colour for each pixel, and so may a row of the class file."""
-        by_id = {entry.value: entry.name for entry in self.file.entries if entry.value is not None}
+        numbered = [entry for entry in self.file.entries if entry.value is not None]
+        by_id: dict[float | None, str] = {entry.value: entry.name for entry in numbered}
         by_color = {entry.color: entry.name for entry in self.file.entries}
         for key in self.stored.exact:
-            as_id, as_color = by_id.get(key.number), by_color.get(key.rgb)  # type: ignore[arg-type]
+            as_id, as_color = by_id.get(key.number), by_color.get(key.rgb)
             if as_id and as_color and as_id != as_color and not self.file.is_color_table:
                 problem = f'the ids and the colours of {self.file.path} give the masks different classes'
                 conditions = {

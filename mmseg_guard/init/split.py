@@ -18,7 +18,7 @@ VALIDATION_SHARE = 0.2
 _LEAST_SHARE, _LARGEST_SHARE = 0.05, 0.5
 
 
-class Validation(NamedTuple):
+class NewSplit(NamedTuple):
     # The positions of its images. Empty if all images are copies of one.
     chosen: AbstractSet[int]
     # Completes "kept on one side: ...". Empty where only copies are.
@@ -99,7 +99,7 @@ def choose_validation(
     duplicates: Iterable[Sequence[str]],
     seed: int,
     assumed: Assumptions = NO_ASSUMPTIONS,
-) -> Validation:
+) -> NewSplit:
     """``classes`` says what each image's mask holds.
 
     The choice rests on the files' names and the seed, so it is the same on every machine.
@@ -113,14 +113,14 @@ def choose_validation(
         return hashlib.sha256(os.fsencode(f'{seed} {name}')).digest()
 
     by_name = assumed.get('groups') != 'none'
-    validation = Validation(set())
+    validation = NewSplit(set())
     for level, grouping in enumerate(groupings(names, copies, by_name)):
         groups = [
             _Group(positions, frozenset().union(*(classes[position] for position in positions)))
             for positions in sorted(grouping.groups, key=draw)
         ]
         chosen = _choose_groups(groups, len(images))
-        validation = Validation(chosen or _least_missed(groups), grouping.kept_together, cuts_groups=level > 0)
+        validation = NewSplit(chosen or _least_missed(groups), grouping.kept_together, cuts_groups=level > 0)
         if len(chosen) >= _LEAST_SHARE * len(images) or _must_stay_whole(grouping, len(images), assumed):
             break
     return validation

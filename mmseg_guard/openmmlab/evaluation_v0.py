@@ -17,12 +17,12 @@ from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import DatasetSpec, Observed
 from mmseg_guard.core.pipeline import LabelPath, Role
 from mmseg_guard.labels import ops
-from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import as_plane
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.pipeline import REDUCE, all_steps, read_step, subset_ops
 from mmseg_guard.openmmlab.read.walk import BUILT_IN_BASES, config_leaves
 from mmseg_guard.openmmlab.samples import Results, pair_of
+from mmseg_guard.openmmlab.seam import Mmseg
 
 LABELS = 'gt_semantic_seg'
 # mmseg's reduce_zero_label gives this value to 0, whatever the ignore value is.
@@ -116,7 +116,7 @@ def built_in_loader(dataset: Any) -> Any:
     return getattr(loader, '__wrapped__', loader)
 
 
-def as_evaluated(spec: DatasetSpec, training: Sequence[DatasetSpec]) -> DatasetSpec:
+def as_evaluated(framework: Mmseg, spec: DatasetSpec, training: Sequence[DatasetSpec]) -> DatasetSpec:
     """The labels go through the dataset's own loader, then the metric's reduction, then our corrections."""
     dataset = spec.tracer.dataset
     part, loader = Component('', built=dataset), built_in_loader(dataset)
@@ -140,7 +140,7 @@ def as_evaluated(spec: DatasetSpec, training: Sequence[DatasetSpec]) -> DatasetS
         metric_ignore_key=f'{spec.key}.ignore_index',
         custom_metric='' if scores_as_usual else spec.name,
         bypasses_pipeline=True,
-        read_mask=installed().file_reader(vars(loader), '') if loader and has_known_loader else None,
+        read_mask=framework.file_reader(vars(loader), '') if loader and has_known_loader else None,
         custom_code=() if loads_as_usual else (spec.name,),
         observe=functools.partial(_observe, dataset, corrections),
     )

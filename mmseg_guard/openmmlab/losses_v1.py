@@ -8,7 +8,7 @@ import torch
 from mmseg.models.losses import CrossEntropyLoss, cross_entropy
 from mmseg.registry import MODELS
 
-from mmseg_guard.openmmlab.framework import add_to
+from mmseg_guard.openmmlab.registries import add_to
 
 
 def _ignore_aware(

@@ -14,7 +14,7 @@ from mmseg_guard.core.config_tree import type_name, walk_dicts
 from mmseg_guard.core.dataset import TEST
 from mmseg_guard.errors import CannotRun, describe_error
 from mmseg_guard.openmmlab.framework import installed
-from mmseg_guard.openmmlab.read.components import find_class
+from mmseg_guard.openmmlab.registries import find_class
 from mmseg_guard.system.definitions import Definition, choose_modules, find_definitions, modules_that_run
 
 _HEAD_KEY = re.compile(r'model\.(decode|auxiliary)_head(\.\d+)?')

@@ -8,10 +8,10 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, ClassListMistake, DatasetSpec, Split
 from mmseg_guard.core.framework import Framework0
 from mmseg_guard.core.pipeline import LabelOp
-from mmseg_guard.openmmlab.framework import Mmseg
 from mmseg_guard.openmmlab.read.components import Component, is_bare_string
 from mmseg_guard.openmmlab.read.pipeline import REDUCE, subset_ops
 from mmseg_guard.openmmlab.samples import Results
+from mmseg_guard.openmmlab.seam import Mmseg
 
 
 class Mmseg0(Framework0, Mmseg):
@@ -21,13 +21,6 @@ class Mmseg0(Framework0, Mmseg):
         import mmcv
 
         return mmcv
-
-    def find_class(self, registry: str, name: str, scope: str | None = None) -> Any:
-        for table in _registries(registry):
-            found = table.get(name)
-            if found is not None:
-                return found
-        return None
 
     def dataset_configs(self, config: Any) -> dict[Split, tuple[str, Any]]:
         data = config.get('data') or {}
@@ -103,22 +96,10 @@ class Mmseg0(Framework0, Mmseg):
     ) -> DatasetSpec:
         from mmseg_guard.openmmlab import evaluation_v0
 
-        return evaluation_v0.as_evaluated(dataset, training)
+        return evaluation_v0.as_evaluated(self, dataset, training)
 
     def pad_metadata(self, size: Sequence[int] | None, shape: Sequence[int]) -> dict[str, Any]:
         return {'pad_shape': shape, 'pad_fixed_size': size}
-
-
-def _registries(name: str) -> tuple[Any, ...]:
-    """The registries of 0.x that hold what 1.x keeps in the one with this name."""
-    if name == 'MODELS':
-        from mmseg.models.builder import HEADS, LOSSES, SEGMENTORS
-
-        return HEADS, LOSSES, SEGMENTORS
-    from mmcv.runner import HOOKS
-    from mmseg.datasets.builder import DATASETS, PIPELINES
-
-    return {'DATASETS': (DATASETS,), 'TRANSFORMS': (PIPELINES,), 'HOOKS': (HOOKS,)}.get(name, ())
 
 
 FRAMEWORK = Mmseg0()

@@ -13,10 +13,10 @@ from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, ClassListMistake, DatasetSpec, Split
 from mmseg_guard.core.framework import Framework1
 from mmseg_guard.core.pipeline import LabelOp
-from mmseg_guard.openmmlab.framework import Mmseg
 from mmseg_guard.openmmlab.read.components import Component, is_bare_string, parts
 from mmseg_guard.openmmlab.read.pipeline import REDUCE, subset_ops
 from mmseg_guard.openmmlab.samples import Results
+from mmseg_guard.openmmlab.seam import Mmseg
 
 
 def _root_registry(name: str) -> Any:
@@ -43,12 +43,6 @@ class Mmseg1(Framework1, Mmseg):
 
     def scope(self, config: Any) -> ContextManager[Any]:
         return _root_registry('DefaultScope').overwrite_default_scope(config.get('default_scope') or 'mmseg')
-
-    def find_class(self, registry: str, name: str, scope: str | None = None) -> Any:
-        import mmseg.registry
-
-        with _root_registry(registry).switch_scope_and_registry(scope) as scoped:
-            return scoped.get(name) or getattr(mmseg.registry, registry).get(name)
 
     def dataset_configs(self, config: Any) -> dict[Split, tuple[str, Any]]:
         found = {}

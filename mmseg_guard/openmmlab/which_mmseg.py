@@ -1,4 +1,4 @@
-"""Saying which mmseg is in use, where a repository has its own."""
+"""Which mmseg is in use: its major version, and its folder where a repository has its own."""
 
 from __future__ import annotations
 
@@ -6,6 +6,24 @@ import os
 import sys
 
 _OWN = os.path.join('mmseg', '__init__.py')
+
+
+def _major(version: str) -> int:
+    return int(version.split('.')[0])
+
+
+def mmseg_major() -> int:
+    """It imports mmseg."""
+    import mmseg
+
+    return _major(mmseg.__version__)
+
+
+def mmcv_major() -> int:
+    """It imports mmcv."""
+    import mmcv
+
+    return _major(mmcv.__version__)
 
 
 def _used() -> str:

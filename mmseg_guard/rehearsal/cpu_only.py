@@ -100,7 +100,7 @@ def _replacements(torch: Any) -> Iterator[tuple[Any, str, Any]]:
 
 
 def _device_arguments(torch: Any) -> Any:
-    """A context for ``to``, and for every function that takes ``device=``. Before torch 1.13 there is none to be had."""
+    """A context for ``to``, and for every function that takes ``device=``. Before torch 1.13 there is none."""
     mode: Any = getattr(getattr(torch, 'overrides', None), 'TorchFunctionMode', None)
     if not hasattr(mode, '__enter__'):
         return contextlib.nullcontext()

@@ -10,7 +10,7 @@ import torch
 from tests.harness.guarded import succeeded
 from tests.harness.project import IS_ONEDL, MAJOR, TRAIN, skip_if_old
 from tests.harness.runs import free_port
-from tests.openmmlab.rehearsal import parts
+from tests.rehearsal import parts
 
 TRAINED = re.compile(r'(Iter|Epoch)(\(train\))? +\[')
 

@@ -30,6 +30,7 @@ def break_loss(project, body):
 
 
 @pytest.mark.halting
+@pytest.mark.each_version
 def test_one_bad_file_halts_at_its_batch_with_workers_on(project):
     project.hook(scan=None)
     project.workers(2)
@@ -85,6 +86,7 @@ def test_colour_masks_halt_at_the_batch(project):
 
 
 @pytest.mark.halting
+@pytest.mark.each_version
 def test_validation_batches_are_checked(project):
     project.hook(scan=None)
     project.save('ann/val/1.png', with_stray(stripes(3), 7))
@@ -161,6 +163,7 @@ def test_padding_for_a_fragile_loss_is_caught_at_the_batch(project):
 
 
 @pytest.mark.halting
+@pytest.mark.each_version
 def test_a_valid_run_is_bit_identical_and_its_checkpoint_needs_no_guard(project):
     # Random steps of the user's own make the guard sample the pipeline at start-up.
     noise = 'import random, torch\nself.calls = getattr(self, "calls", 0) + 1\n'
@@ -275,6 +278,7 @@ def test_an_unwritable_report_folder_hides_nothing(project):
 
 
 @pytest.mark.halting
+@pytest.mark.each_version
 def test_a_cuda_error_in_a_step_is_explained_and_raised_again(project):
     message = 'CUDA error: an illegal memory access was encountered'
     break_loss(project, f'if self.calls == 2: raise RuntimeError({message!r})')

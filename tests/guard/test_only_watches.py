@@ -20,7 +20,7 @@ from tests.harness.guarded import (
 from tests.harness.own_code import own_preprocessor, own_wrapper
 from tests.harness.project import IS_OLD, MAJOR, TRAIN, VAL, stripes, with_stray
 from tests.harness.runs import TOOLS, run_ranks
-from tests.openmmlab.rehearsal import parts
+from tests.rehearsal import parts
 
 pytestmark = [pytest.mark.skip(reason='its loaders need a worker')] if IS_OLD else []
 

@@ -1,6 +1,6 @@
 """Random layouts give the truth or a refusal, and the truth once a printed command is pasted.
 
-Here `init` stops once it has the pairs, classes and splits, so no mmseg is needed. tests/openmmlab/test_init_pairs.py
+Here `init` stops once it has the pairs, classes and splits, so no mmseg is needed. tests/init/test_loaded_pairs.py
 takes other seeds through the planner and mmseg's loader. To count other seeds: INIT_SEEDS=1000:2000 pytest -s FILE
 """
 

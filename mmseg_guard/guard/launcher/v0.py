@@ -7,14 +7,12 @@ import inspect
 import os
 import sys
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
+from mmseg_guard.guard.launcher.launch import Launch
 from mmseg_guard.guard.patches import Patches
 from mmseg_guard.openmmlab.callers import calling_configs
 from mmseg_guard.openmmlab.config import command_line_values, hook_arguments
-
-if TYPE_CHECKING:
-    from mmseg_guard.guard.launcher.run import Launch
 
 
 def prepare(launch: Launch, patches: Patches) -> None:

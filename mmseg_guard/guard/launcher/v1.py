@@ -5,12 +5,10 @@ from __future__ import annotations
 import gc
 import os
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Callable
+from typing import Any, Callable
 
+from mmseg_guard.guard.launcher.launch import Launch
 from mmseg_guard.guard.patches import Patches
-
-if TYPE_CHECKING:
-    from mmseg_guard.guard.launcher.run import Launch
 
 
 def prepare(launch: Launch, patches: Patches) -> None:

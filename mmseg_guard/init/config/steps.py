@@ -20,7 +20,7 @@ _REPLACED = (
 )  # fmt: skip
 
 
-class Normalization(NamedTuple):
+class BaseNormalization(NamedTuple):
     mean: Sequence[float] | None
     std: Sequence[float] | None
     # Whether these are in the order RGB.

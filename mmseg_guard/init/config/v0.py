@@ -46,9 +46,9 @@ def crop_of(settings: dict[str, Any]) -> int | Sequence[int] | None:
     return _train_step(settings, 'RandomCrop').get('crop_size') or settings.get('crop_size')
 
 
-def normalization_of(settings: dict[str, Any]) -> steps.Normalization:
+def normalization_of(settings: dict[str, Any]) -> steps.BaseNormalization:
     step = _train_step(settings, 'Normalize')
-    return steps.Normalization(step.get('mean'), step.get('std'), step.get('to_rgb', True))
+    return steps.BaseNormalization(step.get('mean'), step.get('std'), step.get('to_rgb', True))
 
 
 def iterations_of(settings: dict[str, Any]) -> int | None:

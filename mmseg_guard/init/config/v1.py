@@ -43,9 +43,11 @@ def crop_of(settings: dict[str, Any]) -> int | Sequence[int] | None:
     return _preprocessor(settings).get('size') or settings.get('crop_size')
 
 
-def normalization_of(settings: dict[str, Any]) -> steps.Normalization:
+def normalization_of(settings: dict[str, Any]) -> steps.BaseNormalization:
     preprocessor = _preprocessor(settings)
-    return steps.Normalization(preprocessor.get('mean'), preprocessor.get('std'), bool(preprocessor.get('bgr_to_rgb')))
+    return steps.BaseNormalization(
+        preprocessor.get('mean'), preprocessor.get('std'), bool(preprocessor.get('bgr_to_rgb'))
+    )
 
 
 def iterations_of(settings: dict[str, Any]) -> int | None:

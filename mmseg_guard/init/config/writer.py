@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Protocol
 
     from mmseg_guard.core.dataset import Split
-    from mmseg_guard.init.config.steps import Normalization
+    from mmseg_guard.init.config.steps import BaseNormalization
     from mmseg_guard.init.recipe import Recipe
 
     class ConfigWriter(Protocol):
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         def crop_of(self, settings: dict[str, Any]) -> int | Sequence[int] | None:
             """One side, or the height and the width."""
 
-        def normalization_of(self, settings: dict[str, Any]) -> Normalization: ...
+        def normalization_of(self, settings: dict[str, Any]) -> BaseNormalization: ...
 
         def iterations_of(self, settings: dict[str, Any]) -> int | None:
             """None for a schedule in epochs."""

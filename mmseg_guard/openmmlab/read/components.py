@@ -7,18 +7,8 @@ import os
 from typing import Any, Collection, Mapping
 
 from mmseg_guard.core.config_tree import type_name
-from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.read import built_in
-
-
-def find_class(registry: str, name: Any, scope: str | None = None) -> type | None:
-    """The class that a config's ``type`` stands for, if it can be imported."""
-    if not isinstance(name, str):
-        return name if isinstance(name, type) else None
-    try:
-        return installed().find_class(registry, name, scope)
-    except Exception:
-        return None
+from mmseg_guard.openmmlab.registries import find_class
 
 
 def is_list(value: Any) -> bool:

@@ -7,8 +7,8 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.pipeline import Fill, LabelOp, LabelPath, OpKind, Overflow, Role, TransformSpec
-from mmseg_guard.openmmlab.framework import Mmseg
 from mmseg_guard.openmmlab.read.components import Component, is_list, parts
+from mmseg_guard.openmmlab.seam import Mmseg
 
 _ROLES = {
     Role.LOAD_IMAGE: 'LoadImageFromFile',

@@ -11,8 +11,8 @@ from mmseg_guard.data.decode import read_mask
 from mmseg_guard.data.measure import measure_mask
 from mmseg_guard.labels.predict import predict
 from mmseg_guard.openmmlab.config import load_config
-from mmseg_guard.openmmlab.read.components import find_class
 from mmseg_guard.openmmlab.read.run import read_config
+from mmseg_guard.openmmlab.registries import find_class
 from tests.harness.pictures import palette_image
 from tests.harness.project import LABELS, MAJOR, TRAIN, VAL
 

@@ -7,9 +7,10 @@ import pytest
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.openmmlab.config import load_config
-from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import labels_in
 from mmseg_guard.openmmlab.read.run import mmseg_scope
+from mmseg_guard.openmmlab.framework import installed
+from mmseg_guard.openmmlab.registries import find_class
 from tests.harness.crashes.following import follow
 from tests.harness.mosaic import MOSAIC, mosaic
 from tests.harness.project import MAJOR, SIDE, TEST, TRAIN, VAL, stripes, with_stray
@@ -89,7 +90,7 @@ def gradient_at_ignored_pixels(project):
     config = load_config(project.write())
     arguments = dict(config.model.decode_head.loss_decode)
     with mmseg_scope(config):
-        loss = installed().find_class('MODELS', arguments.pop('type'))(**arguments)
+        loss = find_class('MODELS', arguments.pop('type'))(**arguments)
         labels = torch.from_numpy(with_stray(stripes(3), 255)).long()[None]
         scores = torch.randn(1, 3, SIDE, SIDE, requires_grad=True)
         loss(scores, labels, ignore_index=255).sum().backward()

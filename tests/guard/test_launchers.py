@@ -111,6 +111,7 @@ def test_no_data_opens_no_data_file(project):
     assert 'the mask files: no data was asked for' in finished.output
 
 
+@pytest.mark.each_version
 def test_two_ranks_share_the_scan_and_pass(project):
     project.unguarded()
     project.plugin(

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
+from tests.guard.test_launchers import use_shim
 from tests.harness.project import IS_OLD, MAJOR, TEST, skip_if_old, stripes, with_stray
 from tests.harness.repository import LOAD_CONFIG, own_head, train_script, vendor_mmseg, write
 from tests.harness.runs import TOOLS, free_port, run_script
 from tests.harness.support import REPO, run
-from tests.openmmlab.test_launchers import use_shim
 
 CHECKPOINT = 'work/iter_3.pth'
 ANY_CHECKPOINT = dict(TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD='1')

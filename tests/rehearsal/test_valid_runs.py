@@ -3,7 +3,7 @@
 import pytest
 
 from tests.harness.project import IS_OLD, MAJOR, TEST, TRAIN, VAL
-from tests.openmmlab.rehearsal import parts
+from tests.rehearsal import parts
 
 RUNS = []
 BOTH = ['training', 'validation']

@@ -11,8 +11,8 @@ from mmseg_guard.rehearsal.budget import Budget
 from tests.harness.project import IS_ONEDL, MAJOR, TEST, TRAIN, skip_if_old, stripes
 from tests.harness.runs import TOOLS
 from tests.harness.support import codes
-from tests.openmmlab.rehearsal import parts
-from tests.openmmlab.rehearsal.parts import Outcome, failure, no_error, passed
+from tests.rehearsal import parts
+from tests.rehearsal.parts import Outcome, failure, no_error, passed
 
 
 @pytest.mark.every_stack

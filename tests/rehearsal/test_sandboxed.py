@@ -16,8 +16,8 @@ from mmseg_guard.openmmlab.config import load_config
 from mmseg_guard.rehearsal import kernel
 from tests.harness.project import MAJOR, REGISTER, TRAIN, stripes, with_stray
 from tests.harness.support import KERNEL_ASSERT, codes
-from tests.openmmlab.rehearsal import parts
-from tests.openmmlab.rehearsal.parts import Outcome, no_error, passed
+from tests.rehearsal import parts
+from tests.rehearsal.parts import Outcome, no_error, passed
 
 BOTH = ['training', 'validation']
 
