@@ -107,6 +107,15 @@ def test_the_architecture_page_names_every_folder():
     assert [name for name in named if not (PACKAGE / name).exists() and not (REPO / name).exists()] == []
 
 
+@pytest.mark.parametrize('command', ['check', 'scan', 'fix', 'init', 'doctor', 'demo'])
+def test_the_reference_has_every_flag(command):
+    page = (REPO / 'docs/reference.md').read_text(encoding='utf-8')
+    usage = run(sys.executable, '-m', 'mmseg_guard', command, '--help', cwd=REPO).stdout
+    flags = set(re.findall(r'^  (--[a-z-]+)', usage, re.MULTILINE))
+    rows = [row for row in page.splitlines() if row.startswith('|') and f'`{command}' in row]
+    assert flags and flags - set(re.findall(r'--[a-z-]+', ' '.join(rows))) == set()
+
+
 def test_the_page_of_patches_lists_every_patch():
     page = (REPO / 'docs/patches.md').read_text(encoding='utf-8')
     patches = {name for name in vars(Patches) if not name.startswith('_')} - {'when_imported'}

@@ -1,1 +1,1 @@
-"""What a run is, and what we found in it, as plain data."""
+"""What a run is, and what we found in it, as records."""

@@ -1,4 +1,4 @@
-"""A whole run, as plain data."""
+"""A whole run: its settings, and the functions that reach its real parts."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""What needs only plain PyTorch: datasets, ranks, the environment and CUDA errors."""
+"""What needs only plain PyTorch: datasets, the environment and CUDA errors."""

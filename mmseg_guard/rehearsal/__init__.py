@@ -1,1 +1,1 @@
-"""Trying a run before it starts: the rehearsal of `check`, and the first validation of the hook."""
+"""All that runs the user's code for a trial, in its one sandbox. The hook uses none of it."""

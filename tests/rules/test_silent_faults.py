@@ -7,9 +7,9 @@ import pytest
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.openmmlab.config import load_config
+from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import labels_in
 from mmseg_guard.openmmlab.read.run import mmseg_scope
-from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.registries import find_class
 from tests.harness.crashes.following import follow
 from tests.harness.mosaic import MOSAIC, mosaic
