@@ -24,8 +24,7 @@ LAYERS = [
     'checks render hook',
     'pytorch',
     'openmmlab',
-    'transforms',
-    'guard',
+    'transforms guard',
     'registration',
     'rehearsal check',
     'doctor fix',
@@ -193,9 +192,9 @@ def test_findings_are_worded_only_in_rules():
     assert makers and all(name.startswith('rules/') for name in makers), makers
 
 
-def test_frames_are_inspected_in_two_places():
+def test_the_variables_of_frames_are_read_in_two_places():
     """One looks up from where we stand, and one into the traceback of an exception."""
-    asking = {'_getframe', 'currentframe', 'f_back', 'f_locals', 'f_globals', 'getouterframes'}
+    asking = {'_getframe', 'currentframe', 'f_back', 'f_locals', 'getargvalues'}
     inspecting = [name for name, tree in _sources().items() if _names(tree) & asking]
     assert sorted(inspecting) == ['openmmlab/callers.py', 'openmmlab/capture.py']
 

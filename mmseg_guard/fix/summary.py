@@ -26,10 +26,13 @@ def summary_text(outcome: Outcome, request: FixOptions, command: str, train_flag
 
 def _findings_before(question: str, outcome: Outcome) -> str:
     """The question is printed once, at the end, and not in a finding's help."""
-    findings = outcome.report.findings
-    if question:
-        pointer = 'answer the question below'
-        findings = [dataclasses.replace(one, help=one.help.replace(question, pointer)) for one in findings]
+    findings = []
+    for finding in outcome.report.findings:
+        if question and question in finding.help:
+            # What follows the question there is the command that the user has just run.
+            advice = finding.help.partition(question)[0]
+            finding = dataclasses.replace(finding, help=f'{advice}answer the question below')
+        findings.append(finding)
     return render_findings(findings) if findings else ''
 
 

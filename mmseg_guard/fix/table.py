@@ -84,9 +84,7 @@ def _noise_texts(group: MaskGroup, label_map: LabelMap | None) -> dict[int | Non
     return {label: f'near {listing(texts)}' for label, texts in anchors.items()}
 
 
-def _stored_text(key: Stored, values_of_its_label: int) -> str:
-    if values_of_its_label > _MOST_ROWS_PER_LABEL:
-        return count(values_of_its_label, 'value')
+def _stored_text(key: Stored) -> str:
     return f'{key.value} {value_text(key.color)}' if key.color else value_text(key.value)
 
 
@@ -111,10 +109,15 @@ def _rows(dataset: DatasetMasks, label_map: LabelMap | None) -> Iterator[ValueRo
     masks: collections.Counter[tuple[int | None, str]] = collections.Counter()
     for group, labels in labelled:
         noise_texts = _noise_texts(group, label_map)
+        shared_texts = {
+            label: count(len(keys_of[label]), 'value')
+            for label, values in collections.Counter(labels.values()).items()
+            if values > _MOST_ROWS_PER_LABEL
+        }
         row_of = {}
         for key, tally in group.tallies().items():
             label = labels[key]
-            row_of[key] = label, noise_texts.get(label) or _stored_text(key, len(keys_of[label]))
+            row_of[key] = label, noise_texts.get(label) or shared_texts.get(label) or _stored_text(key)
             pixels[row_of[key]] += tally.pixels
         for keys, files in group.value_sets().items():
             masks.update({row_of[key]: files for key in keys})

@@ -43,7 +43,8 @@ def ask(project, *flags):
     """The refusal, which must end with a command."""
     status, output = fix(project, *flags)
     assert status == 1 and not (project.root / 'fixed/config.py').exists(), output
-    assert shlex.split(output.strip().splitlines()[-1])[1:] == commands(output)[-1], output
+    ours = [line for line in output.strip().splitlines() if ' - mmseg - INFO - ' not in line]
+    assert shlex.split(ours[-1])[1:] == commands(output)[-1], output
     return output
 
 

@@ -51,6 +51,17 @@ def test_other_misuse_raises_as_on_a_gpu(project, statement, error):
     assert KERNEL_ASSERT not in output
 
 
+def test_a_watched_step_leaves_indexed_tensors_on_the_device(project):
+    project.simulate_gpu()
+    (project.root / 'indexing.py').write_text(
+        'import torch\nfrom mmseg_guard.guard.index_watch import watching_indexes\n'
+        'with watching_indexes(torch.nn.Identity(), print):\n'
+        '    assert torch.arange(3).cuda()[torch.tensor([1, 2])].is_cuda\n'
+    )
+    finished = project.run('indexing.py')
+    assert finished.status == 0, finished.output
+
+
 def test_mmseg_trains_on_it(project):
     project.simulate_gpu()
     finished = project.train()

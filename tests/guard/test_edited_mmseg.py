@@ -75,6 +75,7 @@ def test_a_fork_that_edits_built_in_classes_for_multi_label_masks_trains(project
     )
     project.masks(lambda index: np.eye(3, dtype=np.uint8)[stripes(3, index)])
     project.datasets(multi_label=True)
+    project.set('evaluation.pre_eval', True)
     project.heads(loss_decode=dict(type='CrossEntropyLoss', use_sigmoid=True))
     project.get(f'{TRAIN}.pipeline').remove(project.step('Pad'))
     edit = "loss['acc_seg'] = accuracy(\n            seg_logit, seg_label,"

@@ -48,8 +48,8 @@ def test_a_fork_that_ignores_custom_hooks_is_guarded_with_the_settings_there(pro
     project.hook(on_error='warn')
     project.save('ann/val/1.png', with_stray(stripes(3), 7))
     script = train_script(project)
-    ignored = run_script(script, project.write(), cwd=project.root)
-    assert (ignored.status, 'mmseg_guard' in ignored.output) == (0, False), ignored.output
+    # Without the import, nothing reads the list of hooks.
+    project.config['custom_imports']['imports'].remove('mmseg_guard')
     guarded = project.command('run', script, project.write())
     assert guarded.status == 0, guarded.output
     assert project.saved_report()['findings'][0]['files'] == ['data/ann/val/1.png']

@@ -34,7 +34,8 @@ def trains_as_stock_does(project):
     assert project.saved_skips('crashed') == [], project.saved_report()['skipped']
     plain, ours = weights('plain/iter_3.pth'), weights('work/iter_3.pth')
     assert all(torch.equal(plain[name], ours[name]) for name in plain)
-    return project.saved_report()['findings']
+    # The mmcv beside the simulated GPU was built without CUDA.
+    return [finding for finding in project.saved_report()['findings'] if finding['code'] != 'mmcv-cuda-mismatch']
 
 
 def halted(project, code='label-out-of-range', *flags, **environment):

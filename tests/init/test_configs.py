@@ -217,7 +217,7 @@ def test_every_band_reaches_the_model_at_full_depth(data, bands, dtype):
 def test_names_stay_text(data):
     names = ("it's", '{{ fileDirname }}', 'a\\b"""', '裂缝')
     stored_as(data, [0, 1, 2], classes=names)
-    assert try_init()[0] == 0
+    assert try_init('--assume', 'zero=first-class')[0] == 0
     assert classes_of_config() == names
 
 

@@ -31,8 +31,17 @@ def test_check_names_the_one_cause(project, fault):
     assert_snapshot(f'mmseg{MAJOR}/{fault.name}', text)
 
 
+@cases([fault for fault in FAULTS if fault.needs_a_trial])
+def test_following_the_help_settles_what_only_check_can_see(project, fault):
+    mend = fault.make(project)
+    assert fault.code in codes(project.check())
+    mend()
+    assert codes(project.check()) == []
+    assert project.train().status == 0
+
+
 @pytest.mark.halting
-@each_fault
+@cases([fault for fault in FAULTS if not fault.needs_a_trial])
 def test_the_hook_agrees_with_check_and_following_the_help_finishes(project, fault):
     mend = fault.make(project)
     # A training run never reads the test split.

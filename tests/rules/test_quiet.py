@@ -26,12 +26,16 @@ from tests.harness.project import (
 QUIET = []
 
 
-def quiet(near, when=None, warns=()):
-    """``near`` is the code that this comes close to. ``warns`` has the codes of warnings that are true of it."""
+def quiet(near, when=None, warns=(), hook_warns=None):
+    """``near`` is the code that this comes close to. ``warns`` has the codes of warnings that are true of it.
+
+    ``hook_warns`` is for custom code, which `check` tries and the hook does not.
+    """
+    warnings = list(warns), list(warns if hook_warns is None else hook_warns)
 
     def add(make):
         if when is None or when:
-            QUIET.append(pytest.param(make, list(warns), id=f'{near}:{make.__name__}', marks=stack_marks(make, when)))
+            QUIET.append(pytest.param(make, *warnings, id=f'{near}:{make.__name__}', marks=stack_marks(make, when)))
         return make
 
     return add
@@ -56,7 +60,7 @@ def one_bit_masks(project):
     project.masks(lambda index: Image.fromarray(disc(index) > 0))
 
 
-@quiet('binary-mask-255')
+@quiet('binary-mask-255', hook_warns=['labels-unchecked'])
 @pytest.mark.each_version
 def own_transform_binarizes(project):
     project.binary()
@@ -65,7 +69,7 @@ def own_transform_binarizes(project):
     project.transform('Divide', 'results[LABELS] = results[LABELS] // 255')
 
 
-@quiet('binary-mask-255', warns=['class-never-seen'])
+@quiet('binary-mask-255', warns=['class-never-seen'], hook_warns=[])
 def own_transform_blanks_the_foreground_with_255(project):
     project.binary()
     project.masks(disc)
@@ -94,13 +98,13 @@ def own_loader_reads_npy(project):
     del project.get(f'{TRAIN}.pipeline')[1]
 
 
-@quiet('label-out-of-range')
+@quiet('label-out-of-range', hook_warns=['labels-unchecked'])
 def own_transform_remaps_one_rare_id(project):
     project.save('ann/train/4.png', with_stray(stripes(3), 77))
     project.transform('Rare', 'results[LABELS][results[LABELS] == 77] = 1', after='RandomFlip')
 
 
-@quiet('label-out-of-range')
+@quiet('label-out-of-range', hook_warns=['labels-unchecked'])
 @pytest.mark.each_version
 def mmsegs_own_loader_edited_in_place(project):
     project.masks(lambda index: stripes(3, index) * 50, splits=['train'] + ['val'] * MAJOR)
@@ -277,12 +281,12 @@ def top_level_preprocessor_with_a_divisor(project):
 
 
 @pytest.mark.halting
-@pytest.mark.parametrize(('make', 'warnings'), QUIET)
-def test_stays_quiet_and_trains(project, make, warnings):
+@pytest.mark.parametrize(('make', 'check_warns', 'warnings'), QUIET)
+def test_stays_quiet_and_trains(project, make, check_warns, warnings):
     make(project)
     checked = project.command('check', project.write())
     assert checked.status == 0, checked.output
-    assert re.findall(r'warning\[(.*)\]', checked.output) == warnings, checked.output
+    assert re.findall(r'warning\[(.*)\]', checked.output) == check_warns, checked.output
     trained = project.train()
     assert trained.status == 0, trained.output
     assert [finding['code'] for finding in project.saved_report()['findings']] == warnings

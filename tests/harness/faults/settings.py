@@ -78,7 +78,7 @@ def cut_out_fills_the_background(project):
     return lambda: project.step('RandomCutOut').update(seg_fill_in=255)
 
 
-@fault('class-never-seen', '', severity='warning')
+@fault('class-never-seen', '', severity='warning', needs_a_trial=True)
 def own_step_cuts_zero_and_one_at_128(project):
     project.binary()
     project.masks(disc)
@@ -162,7 +162,7 @@ def random_apply_flips_before_the_labels_are_loaded(project):
     return lambda: pipeline.insert(1, pipeline.pop(2))
 
 
-@fault('mask-not-transformed', '')
+@fault('mask-not-transformed', '', needs_a_trial=True)
 def own_transform_flips_the_image_alone(project):
     project.transform('Mirror', "results['img'] = results['img'][:, ::-1].copy()", keys=[TRAIN])
     both = "for key in ['img', *results['seg_fields']]: results[key] = results[key][:, ::-1].copy()"

@@ -16,6 +16,8 @@ class Fault(NamedTuple):
     severity: str
     # Upstream dies of it before any hook runs.
     before_hooks: bool
+    # Only a trial of custom code shows it, and the hook makes none.
+    needs_a_trial: bool
     marks: list
 
 
@@ -33,10 +35,11 @@ def cases(faults):
     return pytest.mark.parametrize('fault', [pytest.param(fault, id=fault.name, marks=fault.marks) for fault in faults])
 
 
-def fault(code, names, fix='', when=None, severity='error', before_hooks=False):
+def fault(code, names, fix='', when=None, severity='error', before_hooks=False, needs_a_trial=False):
     def add(make):
         if when is None or when:
-            FAULTS.append(Fault(make.__name__, make, code, names, fix, severity, before_hooks, stack_marks(make, when)))
+            marks = stack_marks(make, when)
+            FAULTS.append(Fault(make.__name__, make, code, names, fix, severity, before_hooks, needs_a_trial, marks))
         return make
 
     return add

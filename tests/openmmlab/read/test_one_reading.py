@@ -1,11 +1,15 @@
 """`check` builds datasets as the runner does, and sees what the hook sees."""
 
+import os
+
 import pytest
 
 from tests.harness.project import MAJOR, TRAIN, stripes, with_stray
 
 pytestmark = pytest.mark.each_version
 
+# Behind custom code the hook halts at the batch, where it knows of one mask only. So its help differs.
+SAME = ('code', 'files', 'found', 'place', 'origin', 'expected')
 PAIRED = """
 @DATASETS.register_module()
 class Paired:
@@ -32,7 +36,8 @@ def assert_both_name_the_stray(project):
     checked = project.check(project.without_test_split()).to_dict()['findings']
     assert [(item['code'], item['files']) for item in checked] == [('label-out-of-range', ['data/ann/train/4.png'])]
     assert project.train().status == 1
-    assert project.saved_report()['findings'] == checked
+    halted = project.saved_report()['findings'][0]
+    assert [halted[field] for field in SAME] == [checked[0][field] for field in SAME]
 
 
 def test_a_wrapper_with_a_source_and_a_target(project):
@@ -55,15 +60,15 @@ def test_a_dataset_in_a_child_registry(project, spelling):
     assert_both_name_the_stray(project)
 
 
-def test_a_dataset_is_built_once(project):
+def test_a_dataset_is_built_once_outside_the_sandbox(project, monkeypatch):
     base = 'BaseSegDataset' if MAJOR else 'CustomDataset'
     project.plugin(
-        f'from mmseg.datasets import {base}\n@DATASETS.register_module()\nclass Counted({base}):\n'
-        "    def __init__(self, **arguments):\n        open('built', 'a').write('x')\n"
+        f'import os\nfrom mmseg.datasets import {base}\n@DATASETS.register_module()\nclass Counted({base}):\n'
+        "    def __init__(self, **arguments):\n        os.environ['BUILT'] += 'x'\n"
         '        super().__init__(**arguments)\n'
     )
     project.get(TRAIN)['type'] = 'Counted'
     for data in (True, False):
-        (project.root / 'built').write_text('')
+        monkeypatch.setenv('BUILT', '')
         assert project.check(data=data).findings == []
-        assert (project.root / 'built').read_text() == 'x'
+        assert os.environ['BUILT'] == 'x'

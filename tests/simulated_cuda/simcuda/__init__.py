@@ -80,7 +80,8 @@ def _shown_to_modes(method):
 
     def shown(tensor, *rest):
         if has_torch_function((tensor,)):
-            return handle_torch_function(method, (tensor,), tensor, *rest)
+            # As torch's own functions do, so that each mode hands it on to the next.
+            return handle_torch_function(shown, (tensor,), tensor, *rest)
         return method(tensor, *rest)
 
     shown.__name__ = method.__name__
