@@ -46,6 +46,14 @@ def _class_loss(input: Any, target: Any, *rest: Any, ignore_index: int = TORCH_I
     yield _Indexes(target, input.shape[class_axis], ignore_index)
 
 
+def _binary_loss(
+    input: Any, target: Any, weight: Any = None, *rest: Any, reduction: str = 'mean', **_: Any
+) -> Iterator[_Indexes]:
+    """It takes a mask with one class per channel. Only where nothing can leave a pixel out is a wrong target proven."""
+    if weight is None and not rest and reduction != 'none':
+        yield _Indexes(target.masked_select(target > 1).long(), 2)
+
+
 def _one_hot(tensor: Any, num_classes: int = -1) -> Iterator[_Indexes]:
     # Without a count it makes as many classes as it needs.
     yield _Indexes(tensor, num_classes if num_classes > 0 else int(tensor.max()) + 1)
@@ -101,12 +109,14 @@ _LABEL_OPERATIONS: dict[str, Callable[..., Iterator[_Indexes]]] = {
     'one_hot': _one_hot,
     **dict.fromkeys(('gather', 'scatter', 'scatter_'), _along_axis),
 }
+_BINARY_LOSSES = ('binary_cross_entropy', 'binary_cross_entropy_with_logits')
 _PLAIN_INDEXING = ('__getitem__', '__setitem__')
 _OPERATIONS: dict[str, Callable[..., Iterator[_Indexes]]] = {
     **_LABEL_OPERATIONS,
     **dict.fromkeys(('scatter_add', 'scatter_add_', 'scatter_reduce', 'scatter_reduce_', 'index_select'), _along_axis),
     **dict.fromkeys(('index_add', 'index_add_', 'index_fill', 'index_fill_', 'index_copy', 'index_copy_'), _along_axis),
     **dict.fromkeys((*_PLAIN_INDEXING, 'index_put', 'index_put_'), _plain_indexing),
+    **dict.fromkeys(_BINARY_LOSSES, _binary_loss),
     'take_along_dim': _take_along_dim,
     'take': _take,
     'embedding': _embedding,
@@ -125,6 +135,8 @@ def _read(name: str, indexes: _Indexes) -> LossInput | None:
     values = frozenset(torch.unique(tensor).tolist())
     shown = 'indexing' if name in _PLAIN_INDEXING else name
     counted = 'the output channels' if is_loss else 'the size of the axis'
+    if name in _BINARY_LOSSES:
+        counted = 'the targets'
     contract = Contract(size, indexes.ignore, f'{counted} at {shown}', f'ignore_index of {shown}')
     return LossInput(shown, contract, values) if values else None
 

@@ -11,8 +11,9 @@ from mmseg_guard.core.questions import Assumptions
 from mmseg_guard.data.names import Content, folder_content
 from mmseg_guard.data.pairing import has_image_extension
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.files import DataFolder
+from mmseg_guard.init.files import DataFolder, path_parts
 from mmseg_guard.init.lists import LIST_EXTENSIONS, Finder, cells_of, list_split, read_lines
+from mmseg_guard.init.looks import holds_photos, look_like_labels
 from mmseg_guard.init.matching import MOST_RIVALS, Match
 
 # A list of a million pairs is smaller. A larger file is a table of something else.
@@ -56,11 +57,23 @@ def _narrowed(names: Sequence[str], near: str, masks_wanted: bool) -> str | None
     return names[0] if len(names) == 1 else None
 
 
-def _pairs_of(list_name: str, rows: Sequence[Sequence[str]], finder: Finder) -> list[ListedPair]:
+def _masks_come_first(data: DataFolder, columns: Sequence[Sequence[Sequence[str]]]) -> bool:
+    """By the folders in which the first column differs from the last. A folder that both have tells nothing."""
+    sure = [(first[0], last[0]) for first, last in zip(columns[0], columns[-1]) if len(first) == len(last) == 1]
+    if not sure:
+        return False
+    first_folders, last_folders = (path_parts(os.path.dirname(name)) for name in sure[0])
+    content = folder_content(os.sep.join(name for name in first_folders if name not in last_folders))
+    if content:
+        return content is Content.MASKS
+    firsts, lasts = zip(*sure)
+    return bool(look_like_labels(data, firsts)) and holds_photos(data, lasts)
+
+
+def _pairs_of(data: DataFolder, list_name: str, rows: Sequence[Sequence[str]], finder: Finder) -> list[ListedPair]:
     near = os.path.dirname(list_name)
     columns = [finder.find_all(column) for column in zip(*rows)]
-    first_names = [names[0] for names in columns[0] if len(names) == 1]
-    if first_names and folder_content(os.path.dirname(first_names[0])) is Content.MASKS:
+    if _masks_come_first(data, columns):
         columns.reverse()
     pairs = []
     for images, *others in zip(*columns):
@@ -79,7 +92,7 @@ def listed_pairs(data: DataFolder) -> list[ListedPair]:
     if not any(tables.values()):
         return []
     finder = Finder(data.pictures)
-    return [pair for name, rows in tables.items() if rows for pair in _pairs_of(name, rows, finder)]
+    return [pair for name, rows in tables.items() if rows for pair in _pairs_of(data, name, rows, finder)]
 
 
 def matches_of(data: DataFolder, pairs: Sequence[ListedPair]) -> list[Match]:

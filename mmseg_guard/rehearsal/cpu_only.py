@@ -66,10 +66,6 @@ def _no_cuda() -> NoReturn:
     raise RuntimeError('a trial does not use CUDA')
 
 
-def _nothing(*arguments: Any, **keywords: Any) -> None:
-    pass
-
-
 def _cpu_for(device: Any) -> Any:
     """Anything that names no GPU is given back. A bare number names one."""
     is_named = isinstance(device, str) or type(device).__name__ == 'device'
@@ -94,7 +90,8 @@ def _replacements(torch: Any) -> Iterator[tuple[Any, str, Any]]:
     yield torch.cuda, 'current_device', lambda: 0
     yield torch.cuda, '_lazy_init', _no_cuda
     for name in ('synchronize', 'empty_cache', 'set_device'):
-        yield torch.cuda, name, _nothing
+        # A function for each, since torch's compiler refuses one object under two of its names.
+        yield torch.cuda, name, lambda *_, **__: None
     for kind in _TENSOR_TYPES:
         yield torch.cuda, f'{kind}Tensor', getattr(torch, f'{kind}Tensor')
 

@@ -21,7 +21,11 @@ def test_no_class_of_a_released_mmseg_is_taken_for_edited():
     classes = set()
     for package in ('datasets', 'models', 'evaluation' if MAJOR else 'core'):
         for found in pkgutil.walk_packages(importlib.import_module(f'mmseg.{package}').__path__, f'mmseg.{package}.'):
-            members = vars(importlib.import_module(found.name)).values()
+            try:
+                members = vars(importlib.import_module(found.name)).values()
+            except ModuleNotFoundError:
+                # It needs another project, such as mmpretrain.
+                continue
             classes.update(kind for kind in members if inspect.isclass(kind) and kind.__module__ == found.name)
     assert len(classes) > 150
     assert [kind for kind in classes if not is_built_in(kind)] == []

@@ -91,3 +91,14 @@ def test_tensors_are_as_they_were_afterwards():
     before = ways()
     assert we_refuse(OPERATIONS['indexing'], torch.tensor([9]))
     assert ways() == before
+
+
+@pytest.mark.parametrize(
+    ('target', 'options', 'illegal'),
+    [(77, {}, [77]), (0.9, {}, []), (255, {'reduction': 'none'}, []), (255, {'weight': torch.tensor([1.0, 0])}, [])],
+)
+def test_a_binary_target_is_wrong_only_where_it_must_enter_the_loss(target, options, illegal):
+    heard = []
+    with watching_indexes(torch.nn.Identity(), heard.append):
+        torch.nn.functional.binary_cross_entropy_with_logits(torch.zeros(2), torch.tensor([1.0, target]), **options)
+    assert [value for seen in heard for value in seen.illegal] == illegal

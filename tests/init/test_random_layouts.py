@@ -20,6 +20,9 @@ from mmseg_guard.init.prepare import Preparer
 from tests.harness.true_dataset import Loaded
 from tests.init.random_layouts import RandomDataset, answers_needed, seeds
 
+# A list of pairs whose first row lies in a folder called `target`.
+HARD_SEEDS = (700376, 700742, 700875)
+
 
 def as_loaded(prepared):
     """Each path is put together as mmseg does it, and each stored value becomes what the class file says."""
@@ -59,7 +62,7 @@ def test_random_layouts_give_the_truth_or_ask(tmp_path, monkeypatch):
 
     monkeypatch.setattr(run, 'start', stop_when_prepared)
     counts, faults = collections.Counter(), []
-    for seed in seeds(range(60)):
+    for seed in seeds([*range(60), *HARD_SEEDS]):
         shutil.rmtree(root, ignore_errors=True)
         try:
             counts[answers_needed(RandomDataset(seed).write(root), lambda: results[0])] += 1

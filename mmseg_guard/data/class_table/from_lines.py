@@ -156,7 +156,8 @@ def _ends_with_remark(all_lines: Sequence[str], assumed: Assumptions) -> bool:
     """Asks about a last line that stands apart from a block of names."""
     blocks = re.split(r'\n{2,}', '\n'.join(line for line in all_lines if not is_comment(line)).strip())
     last = blocks[-1]
-    if len(blocks) < 2 or '\n' in last or '\n' not in blocks[-2]:
+    is_one_word = len(last.split()) == 1
+    if len(blocks) < 2 or is_one_word or '\n' in last or '\n' not in blocks[-2]:
         return False
     conditions = {'remark': f'{last!r} is a remark', 'class': f'{last!r} is a class'}
     return assumed.choose('last-line', f'the last line, {last!r}, stands apart from the names', conditions) == 'remark'
