@@ -30,6 +30,7 @@ _WORDS = {
 _CONTENT_OF = {word: content for content, words in _WORDS.items() for word in words.split()}
 # Beside a word for masks, these mean one id per object. Alone they may name a category of photos.
 _INSTANCE_WORDS = frozenset(('instance', 'instances', 'inst', 'object', 'objects', 'panoptic'))
+UNLABELLED = frozenset(('unlabeled', 'unlabelled', 'unannotated'))
 # Supervisely's folder of pictures for people.
 _FOR_PEOPLE = ['masks', 'human']
 _SPLIT_OF = {

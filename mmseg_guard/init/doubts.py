@@ -8,7 +8,7 @@ from typing import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.questions import Question, Suggestion
-from mmseg_guard.data.names import Content, is_for_instances, words_of
+from mmseg_guard.data.names import UNLABELLED, Content, is_for_instances, split_of, words_of
 from mmseg_guard.init.files import Choices, DataFolder, path_parts
 from mmseg_guard.init.flags import both_flags_for, flags_for
 from mmseg_guard.init.looks import look_like_labels
@@ -161,6 +161,30 @@ def ask_about_doubts(data: DataFolder, matches: Sequence[Match], doubts: Collect
         'but nothing else shows that their folders belong together',
         suggestions,
     )
+
+
+def _may_be_the_images(rival: PictureFolder, used: str) -> bool:
+    """A folder that is named for another split, or as unlabelled, only has the same names."""
+    return split_of(rival.name) == split_of(used) and UNLABELLED.isdisjoint(words_of(rival.name))
+
+
+def rival_images(data: DataFolder, folders: Sequence[PictureFolder], matches: Sequence[Match]) -> list[Match]:
+    """The matches that an unused folder would give, where it stands in the place of a used one: raw/ beside inputs/."""
+    used = {name for match in matches for name in match.folders}
+    unused_twins = collections.defaultdict(list)
+    for folder in folders:
+        if folder.content is None and folder.name not in used and not look_like_labels(data, folder.pictures):
+            for _, key in twin_keys(folder.name):
+                unused_twins[key].append(folder)
+    by_name = {folder.name: folder for folder in folders}
+    found: list[Match] = []
+    for image_folder, mask_folder in sorted({match.folders for match in matches if match.is_sure}):
+        for position, key in twin_keys(image_folder):
+            # A name that the masks have too is that of a scene, and says nothing of what the folder holds.
+            if path_parts(image_folder)[position] not in path_parts(mask_folder):
+                rivals = [twin for twin in unused_twins[key][:MOST_RIVALS] if _may_be_the_images(twin, image_folder)]
+                found += _alike_in_names(rivals, [by_name[mask_folder]])
+    return found
 
 
 def _by_neighbour_key(folders: Sequence[PictureFolder]) -> dict[Hashable, list[PictureFolder]]:

@@ -63,14 +63,14 @@ def _match_masks(data: DataFolder, folders: Sequence[PictureFolder], choices: Ch
     """By the files' names, or by a list of pairs."""
     listed = listed_pairs(data)
     if listed and choices.assumed.get('pairs') == 'listed':
-        return matches_of(data, listed)
+        return matches_of(data, listed, choices)
     matches = find_masks(data, folders, choices)
     if choices.masks:
         # What the lists say of other masks is no longer in question.
         chosen = data.chosen(data.names, '--masks', choices.masks)
         listed = [pair for pair in listed if any(mask in chosen for mask in pair.masks)]
     if listed and (not matches or follows_lists(data, listed, matches, choices.assumed)):
-        return matches_of(data, listed)
+        return matches_of(data, listed, choices)
     return matches
 
 

@@ -44,19 +44,27 @@ class Finder:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names: dict[str, list[str]] = collections.defaultdict(list)
+        self._whole_names = set()
         for name in names:
+            self._whole_names.add(name)
             for _, spelling in _spellings(name):
                 self._names[spelling].append(name)
 
-    def _find(self, written: str) -> tuple[int, Sequence[str]]:
+    def _find(self, written: str, near: str | None) -> tuple[int, Sequence[str]]:
+        beside_the_list = os.path.normpath(os.path.join(near or '', written))
+        if near is not None and '/' in written and beside_the_list in self._whole_names:
+            return 0, [beside_the_list]
         for dropped, spelling in _spellings(written):
             if spelling in self._names:
                 return dropped, self._names[spelling]
         return 0, ()
 
-    def find_all(self, column: Iterable[str]) -> list[Sequence[str]]:
-        """The whole column has moved alike. A path that fits only with less of it names a file that is missing."""
-        found = list(map(self._find, column))
+    def find_all(self, column: Iterable[str], near: str | None = None) -> list[Sequence[str]]:
+        """The whole column has moved alike. A path that fits only with less of it names a file that is missing.
+
+        ``near`` is the list's folder. A path that leads from there to a file names that file alone.
+        """
+        found = [self._find(written, near) for written in column]
         moved = min((dropped for dropped, names in found if names), default=0)
         return [names if dropped == moved else () for dropped, names in found]
 

@@ -7,16 +7,15 @@ import dataclasses
 import os
 from typing import Iterable, Sequence
 
-from mmseg_guard.data.names import Content, split_of, word_split, words_of
+from mmseg_guard.data.names import UNLABELLED, Content, split_of, word_split, words_of
 from mmseg_guard.init import places
-from mmseg_guard.init.doubts import ask_about_doubts, settle_rivals
+from mmseg_guard.init.doubts import ask_about_doubts, rival_images, settle_rivals
 from mmseg_guard.init.files import Choices, DataFolder, Export, Sample, by_folder
 from mmseg_guard.init.looks import look_like_labels
 from mmseg_guard.init.matching import ImageIndex, Match, named_as_masks
 from mmseg_guard.init.places import Partners, PictureFolder, Sides
 
 _JPEG = ('.jpg', '.jpeg')
-_UNLABELLED = frozenset(('unlabeled', 'unlabelled', 'unannotated'))
 # By the answer to `--assume mask-number`: what a mask's number adds to its image's.
 _STEPS = {None: 0, 'next': 1, 'previous': -1}
 
@@ -176,7 +175,7 @@ def _doubtful_folders(partners: Partners, matches: Sequence[Match], had_masks: s
         is_whole = 2 * pairs > min(len(images.pictures), len(masks.pictures))
         is_named = images.content is Content.IMAGES or any(map(word_split, words))
         is_one_of_several = claimants[mask_folder] > 1 and not is_named
-        if image_folder in had_masks or is_one_of_several or not is_whole or _UNLABELLED.intersection(words):
+        if image_folder in had_masks or is_one_of_several or not is_whole or UNLABELLED.intersection(words):
             yield image_folder, mask_folder
 
 
@@ -209,7 +208,10 @@ def find_masks(data: DataFolder, folders: Sequence[PictureFolder], choices: Choi
     """Empty if no picture is the mask of another. Raises ``Question`` where the folders can be read in several ways."""
     pairing = _Pairing(data, folders, choices)
     pairing.run()
-    matches = settle_rivals(data, sorted(set(pairing.matches)), choices)
+    matches = pairing.matches
+    if not choices.images:
+        matches += rival_images(data, folders, matches)
+    matches = settle_rivals(data, sorted(set(matches)), choices)
     ask_about_doubts(data, matches, pairing.doubts)
     return matches
 

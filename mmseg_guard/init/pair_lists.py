@@ -5,13 +5,14 @@ from __future__ import annotations
 import collections
 import os
 import re
-from typing import NamedTuple, Sequence
+from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.core.questions import Assumptions
-from mmseg_guard.data.names import Content, folder_content
+from mmseg_guard.data.names import Content, folder_content, stem_of
 from mmseg_guard.data.pairing import has_image_extension
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.files import DataFolder, path_parts
+from mmseg_guard.init.doubts import settle_rivals
+from mmseg_guard.init.files import Choices, DataFolder, path_parts
 from mmseg_guard.init.lists import LIST_EXTENSIONS, Finder, cells_of, list_split, read_lines
 from mmseg_guard.init.looks import holds_photos, look_like_labels
 from mmseg_guard.init.matching import MOST_RIVALS, Match
@@ -72,7 +73,7 @@ def _masks_come_first(data: DataFolder, columns: Sequence[Sequence[Sequence[str]
 
 def _pairs_of(data: DataFolder, list_name: str, rows: Sequence[Sequence[str]], finder: Finder) -> list[ListedPair]:
     near = os.path.dirname(list_name)
-    columns = [finder.find_all(column) for column in zip(*rows)]
+    columns = [finder.find_all(column, near) for column in zip(*rows)]
     if _masks_come_first(data, columns):
         columns.reverse()
     pairs = []
@@ -95,7 +96,18 @@ def listed_pairs(data: DataFolder) -> list[ListedPair]:
     return [pair for name, rows in tables.items() if rows for pair in _pairs_of(data, name, rows, finder)]
 
 
-def matches_of(data: DataFolder, pairs: Sequence[ListedPair]) -> list[Match]:
+def _unlisted_labels(data: DataFolder, mask_of: Mapping[str, str]) -> Iterator[Match]:
+    """As a_mask_1.png beside the listed a_mask.png, unless it is the mask of an image a_1."""
+    image_of = {stem_of(mask): image for image, mask in mask_of.items()}
+    stems = set(map(stem_of, data.pictures))
+    for name in sorted(set(data.pictures) - {*mask_of, *mask_of.values()}):
+        numbered = re.fullmatch(r'(.*)([_\- ]\d+)', stem_of(name))
+        image = numbered and image_of.get(numbered[1])
+        if numbered and image and stem_of(image) + numbered[2] not in stems:
+            yield Match(image, name, name[len(numbered[1]) :])
+
+
+def matches_of(data: DataFolder, pairs: Sequence[ListedPair], choices: Choices) -> list[Match]:
     """The last column holds the masks."""
     data.lists.update(pair.list_name for pair in pairs)
     mask_of: dict[str, str] = {}
@@ -106,7 +118,11 @@ def matches_of(data: DataFolder, pairs: Sequence[ListedPair]) -> list[Match]:
                 f'the lists give {data.path(pair.image)} two masks, {masks}\n'
                 f'Correct {data.path(pair.list_name)}, or move it out of the dataset.'
             )
-    return [Match(image, mask, '') for image, mask in sorted(mask_of.items())]
+    listed = [Match(image, mask, os.path.splitext(mask)[1]) for image, mask in sorted(mask_of.items())]
+    unlisted = list(_unlisted_labels(data, mask_of))
+    if not unlisted:
+        return listed
+    return settle_rivals(data, listed + unlisted, choices)
 
 
 def follows_lists(

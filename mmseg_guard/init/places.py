@@ -112,19 +112,39 @@ def _unnamed(name: str, pictures: Sequence[str]) -> PictureFolder:
 class _FolderReader:
     """Reads each path beside all the others, since a word such as `target` may as well name a category."""
 
-    def __init__(self, folders: Iterable[str]) -> None:
+    def __init__(self, folders: Collection[str]) -> None:
+        self._categories: set[str] = set()
+        self._index(folders)
+        self._categories = {name for folder in folders for name in self._categories_in(folder)}
+        self._index(folders)
+
+    def _contents(self, parts: Sequence[str]) -> list[Content | None]:
+        return [None if part in self._categories else content_of(part) for part in parts]
+
+    def _index(self, folders: Iterable[str]) -> None:
         self._twin_contents: dict[Hashable, set[Content | None]] = collections.defaultdict(set)
         self._contents_below: dict[Place, set[Content | None]] = collections.defaultdict(set)
         for folder in folders:
             parts = tuple(path_parts(folder))
-            contents = list(map(content_of, parts))
+            contents = self._contents(parts)
             for position, key in twin_keys(folder):
                 self._twin_contents[key].add(contents[position])
                 self._contents_below[parts[: position + 1]].update(contents[position:])
 
+    def _categories_in(self, folder: str) -> Iterator[str]:
+        """As `target` in masks/target, where both raw/target and masks/car exist."""
+        parts = path_parts(folder)
+        has_told = False
+        for position, key in twin_keys(folder):
+            twins = self._twin_contents[key]
+            if content_of(parts[position]) and None in twins and not twins >= _BOTH:
+                if has_told:
+                    yield parts[position]
+                has_told = True
+
     def read(self, name: str, pictures: Sequence[str]) -> PictureFolder:
         parts = tuple(path_parts(name))
-        contents = list(map(content_of, parts))
+        contents = self._contents(parts)
         opposed, named = [], []
         for position, key in twin_keys(name):
             # In images/target and masks/target, the name in which the two differ tells.

@@ -99,6 +99,6 @@ def test_tensors_are_as_they_were_afterwards():
 )
 def test_a_binary_target_is_wrong_only_where_it_must_enter_the_loss(target, options, illegal):
     heard = []
-    with watching_indexes(torch.nn.Identity(), heard.append):
+    with index_watch.watching_indexes(torch.nn.Identity(), heard.append):
         torch.nn.functional.binary_cross_entropy_with_logits(torch.zeros(2), torch.tensor([1.0, target]), **options)
     assert [value for seen in heard for value in seen.illegal] == illegal

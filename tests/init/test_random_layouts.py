@@ -20,8 +20,8 @@ from mmseg_guard.init.prepare import Preparer
 from tests.harness.true_dataset import Loaded
 from tests.init.random_layouts import RandomDataset, answers_needed, seeds
 
-# A list of pairs whose first row lies in a folder called `target`.
-HARD_SEEDS = (700376, 700742, 700875)
+# Rare combinations: a scene called `target`, two folders of photos, and lists beside a second mask or other images.
+HARD_SEEDS = (700145, 700376, 700742, 700825, 700875, 800075, 800197, 800251, 800571, 800663, 800961, 800980)
 
 
 def as_loaded(prepared):
