@@ -19,7 +19,7 @@ class Content(enum.Enum):
 # Where a name has words of several kinds, the first kind here is meant: `label_images` holds masks.
 _WORDS = {
     Content.EXTRAS: 'visualization visualizations visualisation viz vis overlay overlays preview previews '
-    'pred preds predict predicted prediction predictions',
+    'pred preds predict predicted prediction predictions thumbnail thumbnails thumbs',
     Content.MASKS: 'mask masks label labels lab lbl ann anns anno annos annot annotation annotations gt gts '
     'groundtruth groundtruths truth truths seg segs segmentation segmentations segmaps semantic manual target targets '
     'trimap trimaps 标签 标注 掩码',
