@@ -33,4 +33,5 @@ sweep-rehearsal:
 
 benchmark:
 	@python=$$(tools/stack.sh mmseg1) && $$python tools/benchmark_checks.py && $$python tools/benchmark_scan.py && \
-		$$python tools/benchmark_start.py && $$python tools/benchmark_start.py --hook && $$python tools/benchmark_rehearsal.py
+		$$python tools/benchmark_start.py && $$python tools/benchmark_start.py --hook && $$python tools/benchmark_rehearsal.py && \
+		$$python tools/benchmark_plan.py

@@ -10,7 +10,7 @@ import dataclasses
 from typing import Sequence
 
 from mmseg_guard.core.edits import Fix
-from mmseg_guard.core.findings import ERROR, Finding, urgency
+from mmseg_guard.core.findings import ERROR, WARNING, Finding, urgency
 from mmseg_guard.core.report import Report, SkipKind
 from mmseg_guard.data.locate import locate
 from mmseg_guard.data.run_stats import MaskPool
@@ -80,3 +80,11 @@ def finish(report: Report, ignore: Sequence[str], fix_command: str = '') -> Repo
         report.note_skipped(code, 'silenced on request', SkipKind.SILENCED)
     report.findings = sorted((_completed(finding, fix_command) for finding in causes.values()), key=urgency)
     return report
+
+
+def add_findings(report: Report, findings: list[Finding], ignore: Sequence[str], fix_command: str) -> None:
+    """To a finished report. An error takes the place of the warning that only suspected it."""
+    new = finish(Report(findings), ignore, fix_command).findings
+    proven = {(finding.code, key) for finding in new if finding.severity != WARNING for key in finding.config_keys}
+    kept = [item for item in report.findings if not any((item.code, key) in proven for key in item.config_keys)]
+    report.findings = sorted(without_symptoms(kept + new), key=urgency)

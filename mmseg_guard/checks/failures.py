@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from typing import Any
 
@@ -38,6 +39,11 @@ def explain_failure(
             # The user's own error must still be told.
             (report or Report()).note_crash(f'whether the error is {entry.code}', error)
     return unexplained(run)
+
+
+def foreseen(failure: Failure, config: Any, found: str, effect: str) -> Finding:
+    """For what a run would raise. The table knows the cause and the remedy."""
+    return dataclasses.replace(explain_failure(failure, config), found=found, place='', effect=effect)
 
 
 def _path_of(config: Any) -> str:

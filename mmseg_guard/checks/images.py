@@ -6,9 +6,10 @@ import contextlib
 import functools
 import os
 import time
-from typing import Iterator, Sequence
+from typing import Sequence
 
 from mmseg_guard.checks.options import Options
+from mmseg_guard.checks.plan import trying
 from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.dataset import TRAIN, DatasetSpec, Pair
@@ -45,39 +46,29 @@ def check_images(run: MeasuredRun, options: Options, report: Report) -> None:
     if options.partial:
         return
     spec, listed = run.spec, [stats for stats in run.stats if stats.total]
-    with _never_fatal('the order of the classes', report):
+    with trying('the order of the classes', report):
         if spec.framework.has_config:
             run_checks(ClassLists(spec.datasets, _checkpoint(spec, report) if listed else None), report)
-    with _never_fatal('files that a dataset leaves out', report):
+    with trying('files that a dataset leaves out', report):
         if any(lists_its_folders(stats.dataset) for stats in listed):
             run_checks(find_unused(spec.datasets), report)
     samples: list[ImageSample] = []
-    with _never_fatal('the pixels of the images', report):
+    with trying('the pixels of the images', report):
         samples = [sample for sample in (_decode(stats, options, report) for stats in listed) if sample.decoded]
         _check_fit(samples, report)
-    with _never_fatal('images that several splits share', report):
+    with trying('images that several splits share', report):
         if len({stats.dataset.split == TRAIN for stats in listed}) == 2:
             run_checks(find_overlaps(listed, samples), report)
-    with _never_fatal(_RECEIVED, report):
+    with trying(_RECEIVED, report):
         if spec.model_input and samples:
             _check_received(spec, spec.model_input(), samples, report)
-
-
-@contextlib.contextmanager
-def _never_fatal(what: str, report: Report) -> Iterator[None]:
-    try:
-        yield
-    except Unknown as reason:
-        report.note_skipped(what, str(reason))
-    except Exception as error:
-        report.note_crash(what, error)
 
 
 def _checkpoint(spec: RunSpec, report: Report) -> Checkpoint | None:
     key = next((key for key in ('resume_from', 'load_from') if spec.config.get(key)), '')
     if not key:
         return None
-    with _never_fatal(f'the class names in {key}', report):
+    with trying(f'the class names in {key}', report):
         if not os.path.isfile(spec.config[key]):
             raise Unknown(f'{spec.config[key]} is not a file on this machine')
         return Checkpoint(key, str(spec.config[key]), read_class_names(spec.config[key]))

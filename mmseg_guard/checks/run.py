@@ -17,6 +17,7 @@ from mmseg_guard.checks.images import check_images
 from mmseg_guard.checks.label_help import complete_help
 from mmseg_guard.checks.measure import measure_dataset
 from mmseg_guard.checks.options import Options
+from mmseg_guard.checks.plan import judge_splits, trying
 from mmseg_guard.checks.summary import summarize_splits
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.findings import Finding
@@ -115,6 +116,8 @@ def _set_aside_untried(spec: RunSpec, all_stats: Sequence[DatasetStats], options
 def _judge_run(run: MeasuredRun, report: Report) -> None:
     if run.spec.framework.has_config:
         run_checks(run, report, Needs.CONFIG)
+        with trying('the images of training against those that are scored', report):
+            judge_splits(run, report)
     else:
         report.note_skipped('heads, losses and pipelines', 'a folder has no config; for those, run mmseg-guard check')
     if any(stats.total for stats in run.stats):

@@ -23,6 +23,11 @@ def percent(share: float) -> str:
     return '<0.1%' if 0 < share < 0.001 else f'{share:.1%}'
 
 
+def rate_text(rate: float) -> str:
+    """A learning rate, to three digits: "0.01", "6e-05"."""
+    return f'{rate:.3g}'
+
+
 def listing(items: Iterable[object], limit: int = 8) -> str:
     """ "a, b and c", cut after ``limit`` items."""
     words = [str(item) for item in items]

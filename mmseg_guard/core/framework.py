@@ -1,7 +1,7 @@
 """How mmseg 0.x and 1.x differ, as far as that can be said without importing them.
 
 A rule reads a difference here, and never asks for the version. `Framework` declares each one, and `Framework0` and
-`Framework1` answer it. openmmlab/framework.py extends the same classes with what calls the installed mmseg.
+`Framework1` answer it. openmmlab/seam.py extends the same classes with what calls the installed mmseg.
 """
 
 from __future__ import annotations
@@ -165,6 +165,7 @@ class Framework:
     # Under mmseg's tools/.
     converter_folder = 'dataset_converters'
     how_to_reduce_zero = '--reduce-zero-label'
+    how_to_only_predict = "set test_evaluator.format_only to True, and test_evaluator.output_dir to 'predictions'"
     # What makes upstream's train.py repeatable, beyond a config's own seed.
     seed_flags: tuple[str, ...] = ()
 
@@ -198,6 +199,7 @@ class Framework0(Framework):
     dice_ignores_pixels = True
     converter_folder = 'convert_datasets'
     how_to_reduce_zero = 'reduce_zero_label=True on every dataset and on LoadAnnotations'
+    how_to_only_predict = 'test with --show-dir or --format-only, and without --eval'
     seed_flags = ('--seed', '0')
 
     def where_to_add(self, step: str, after: str, needing: Sequence[DatasetSpec], others: Sequence[DatasetSpec]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from mmseg_guard.common.values import TextEnum
 from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.plan import RunPlan
 from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.errors import debugging, describe_error
 
@@ -43,6 +44,7 @@ class Report:
     checked: list[str] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
     splits: list[SplitSummary] = field(default_factory=list)
+    plan: RunPlan = field(default_factory=RunPlan)
     # Its version and folder, where it is a repository's own mmseg or the repository has another.
     mmseg: str = ''
     # The MeasuredRun that was judged, for whatever checks more after the rules. It is not in the JSON.
@@ -97,4 +99,5 @@ class Report:
             'skipped': self.skipped,
             'skips': [{'what': skip.what, 'reason': skip.reason, 'kind': str(skip.kind)} for skip in self.skips],
             'splits': [split.to_dict() for split in self.splits],
+            'plan': self.plan.to_dict(),
         }

@@ -1,11 +1,12 @@
-"""The class names that a checkpoint was trained with. No weight is loaded, and nothing in the file is run."""
+"""What a checkpoint says of the run that saved it. No weight is loaded, and nothing in the file is run."""
 
 from __future__ import annotations
 
 import pickle
 import zipfile
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Mapping, NamedTuple
 
+from mmseg_guard.core.config_tree import ConfigTree
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.errors import Unknown, describe_error
 
@@ -64,12 +65,17 @@ def _load(stream: IO[bytes]) -> Any:
     return _Skeleton(stream).load()
 
 
-def read_class_names(path: str) -> tuple[str, ...]:
-    """Empty if the checkpoint lists none. Raises ``Unknown`` if it cannot be read."""
+def read_skeleton(path: str) -> Mapping[str, Any]:
+    """The plain dicts, lists, numbers and strings of a checkpoint. Raises ``Unknown`` if it cannot be read."""
     try:
         with open(path, 'rb') as stream:
-            meta = _load(stream).get('meta') or {}
-        names = (meta.get('dataset_meta') or {}).get('classes') or meta.get('CLASSES') or ()
+            return dict(_load(stream))
     except Exception as error:
-        raise Unknown(f'it cannot be read ({describe_error(error)})') from None
+        raise Unknown(f'{path} cannot be read ({describe_error(error)})') from None
+
+
+def read_class_names(path: str) -> tuple[str, ...]:
+    """Empty if the checkpoint lists none. Raises ``Unknown`` if it cannot be read."""
+    meta = ConfigTree(read_skeleton(path))
+    names = meta.get('meta.dataset_meta.classes') or meta.get('meta.CLASSES') or ()
     return tuple(names) if all(isinstance(name, str) for name in names) else ()

@@ -30,7 +30,7 @@ TRIALS = (
 )
 
 
-def _try(package: str, statement: str) -> dict[str, Any]:
+def try_statement(package: str, statement: str) -> dict[str, Any]:
     spec = importlib.util.find_spec(package)
     # A bare folder of that name in the working directory is found too, but has no origin.
     if spec is None or spec.origin in (None, 'namespace'):
@@ -65,7 +65,7 @@ def run_trials(record: Callable[[str, Any], None]) -> None:
     for package, statement, prerequisite in TRIALS:
         if prerequisite is None or prerequisite in passed:
             record('start', {'package': package, 'statement': statement})
-            outcome = _try(package, statement)
+            outcome = try_statement(package, statement)
             record('end', outcome)
             if 'location' in outcome:
                 passed.add(statement)

@@ -11,8 +11,10 @@ import tempfile
 from dataclasses import replace
 from typing import Any
 
+from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.doctor.distributions import list_distributions
+from mmseg_guard.doctor.install_trials import TRIALS, try_statement
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.system import probes
 from mmseg_guard.system.environment import EnvFacts, NoCudaFacts
@@ -35,6 +37,20 @@ def diagnose_machine() -> Report:
     # No run is under way: every Xid since boot counts, and what a run would import is not known.
     run_checks(replace(environment, earlier_xids=None, imported_packages=None), report)
     return report
+
+
+def install_errors(report: Report) -> list[Finding]:
+    """For a process that has imported mmseg: what else would end a train script at its start."""
+    # The other statements only import, which this process has done.
+    trials = [
+        Trial(package, statement, **try_statement(package, statement))
+        for package, statement, _ in TRIALS
+        if package in sys.modules and ';' in statement
+    ]
+    found = Report()
+    run_checks(InstallFacts((), tuple(trials)), found)
+    report.note_checked('that the installed packages work together')
+    return found.errors
 
 
 def _run_trials(report: Report) -> tuple[tuple[Trial, ...], EnvFacts | None]:

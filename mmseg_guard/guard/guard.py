@@ -27,6 +27,7 @@ from mmseg_guard.guard.first_validation import LiveRun, validate_first
 from mmseg_guard.guard.label_watch import LabelWatch
 from mmseg_guard.guard.late_faults import find_late_faults
 from mmseg_guard.guard.loss_watch import LossWatch
+from mmseg_guard.guard.plan_watch import LivePlan, PlanWatch
 from mmseg_guard.guard.ranks import Ranks
 from mmseg_guard.guard.reporter import Reporter
 from mmseg_guard.hook import HookSettings
@@ -44,6 +45,10 @@ _IMAGES_DECODED = 32
 _BATCHES = 'the labels of each batch'
 
 
+def _errors(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == ERROR]
+
+
 class Guard:
     """One guarded run. The only exceptions that leave it are a halt, and the run's own."""
 
@@ -56,6 +61,7 @@ class Guard:
         self.spec = RunSpec(Framework(), ())
         # None where the batches cannot be checked.
         self._labels: LabelWatch | None = None
+        self._plan: PlanWatch | None = None
         self._environment: Any = None
         self._batch: Any = None
         self._is_ready = False
@@ -101,20 +107,31 @@ class Guard:
                 options = dataclasses.replace(options, progress=functools.partial(show_progress, log=self._logger.info))
             diagnose(self.spec, options, report)
 
-    def get_ready(self, live_run: Callable[[], LiveRun] | None = None) -> None:
-        """Once the weights are loaded: look ahead in a run that will train, write the report, and sum it up."""
+    def get_ready(self, plan: Callable[[], LivePlan], live_run: Callable[[], LiveRun] | None = None) -> None:
+        """Once the weights are loaded: judge the plan, look ahead in a run that will train, and sum it all up."""
         if self._is_ready:
             return
         self._is_ready = True
-        findings = []
-        if live_run and self._settings.validates_first and self._report.run and not self._report.errors:
-            findings = self._look_ahead(live_run)
+        findings = self._judge_plan(plan)
+        # A model may talk to the other ranks when it validates, so all of them must try it or none.
+        has_errors = self._ranks.agree(_errors(findings)) or self._report.errors
+        if live_run and self._settings.validates_first and self._report.run and not has_errors:
+            findings += self._look_ahead(live_run)
         if not findings:
             self._record_on_first_rank()
-        errors = [finding for finding in findings if finding.severity == ERROR]
-        agreed = self._ranks.agree(errors)
-        self._reporter.tell(findings if errors else agreed + findings)
+        agreed = self._ranks.agree(_errors(findings))
+        self._reporter.tell_plan()
+        self._reporter.tell(findings if _errors(findings) else agreed + findings)
         self._reporter.sum_up(checks_batches=self._labels is not None, worth_naming=FIRST_VALIDATION)
+
+    def _judge_plan(self, plan: Callable[[], LivePlan]) -> list[Finding]:
+        findings = []
+        if self._ranks.rank == 0 and self._report.run:
+            with self._reporter.never_fatal('the plan of the run'), borrowed_randomness():
+                self._plan = PlanWatch(plan(), self._report)
+                findings = self._plan.judge(self.spec)
+            self._reporter.warn_of_crashes()
+        return finish(Report(findings), self._settings.ignore, self.spec.fix_command).findings
 
     def _look_ahead(self, live_run: Callable[[], LiveRun]) -> list[Finding]:
         """What would end the run at a late batch, or at its first validation."""
@@ -197,6 +214,18 @@ class Guard:
         if self._labels:
             with self._reporter.never_fatal('the labels at the loss'):
                 self._labels.abandon_step()
+
+    def check_rate(self, iteration: int) -> None:
+        """Once the other hooks have set the rate of this iteration, which is counted from 0."""
+        if self._plan is None:
+            return
+        try:
+            findings = self._plan.see_iteration(iteration)
+        except Exception as error:
+            self._plan, findings = None, []
+            self._report.note_crash('the real learning rate', error)
+            self._reporter.warn_of_crashes()
+        self._reporter.tell(findings)
 
     def check_loss(self, loss: float | None, iteration: int) -> None:
         if loss is None or math.isfinite(loss):

@@ -8,7 +8,7 @@ from typing import Any, Iterator
 import torch
 from torch import nn
 
-from mmseg_guard.checks.failures import explain_failure
+from mmseg_guard.checks.failures import foreseen
 from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.failure import Failure, Frame, Stage
 from mmseg_guard.core.findings import WARNING, Finding
@@ -17,16 +17,12 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.guard.first_validation import LiveRun
 from mmseg_guard.guard.model_state import custom_layers
 from mmseg_guard.openmmlab.read.built_in import is_built_in
-from mmseg_guard.openmmlab.read.walk import built_leaves
+from mmseg_guard.openmmlab.read.walk import built_in_length
 
-# What the run would raise. The table of failures knows the cause and the remedy of each.
+_EFFECT = 'a crash when that batch comes'
+# What the run would raise.
 _BATCH_OF_ONE = Failure(Stage.TRAIN, 'ValueError', 'Expected more than 1 value per channel when training')
 _MOSAIC_ALONE = Failure(Stage.TRAIN, 'AssertionError', '', (Frame('', '', '_mosaic_transform_img', ''),))
-
-
-def _foreseen(failure: Failure, spec: RunSpec, found: str) -> Finding:
-    finding = explain_failure(failure, spec.config)
-    return dataclasses.replace(finding, found=found, place='', effect='a crash when that batch comes')
 
 
 def find_late_faults(live: LiveRun, spec: RunSpec) -> list[Finding]:
@@ -45,14 +41,7 @@ def _samples_in_an_epoch(loader: Any) -> int | None:
     if not is_built_in(type(sampler)) or 'Infinite' in type(sampler).__name__:
         return None
     # torch's own samplers for one process ask the dataset, whose class may be custom.
-    return vars(sampler).get('num_samples') or _built_in_length(loader.dataset)
-
-
-def _built_in_length(dataset: Any) -> int | None:
-    for leaf in built_leaves('', None, dataset):
-        if leaf.custom_wrappers or not leaf.part.runs_built_in('__len__'):
-            return None
-    return len(dataset)
+    return vars(sampler).get('num_samples') or built_in_length(loader.dataset)
 
 
 def _is_per_device_batch_norm(layer: nn.Module) -> bool:
@@ -81,7 +70,7 @@ def _last_batch_of_one(live: LiveRun, spec: RunSpec) -> Iterator[Finding]:
     key = next((key for key, block in live.model.named_modules(prefix='model') if _normalises_one_pixel(block)), '')
     if key:
         found = f'{samples:,} samples in batches of {size} leave one over, and {key} pools it to one pixel'
-        finding = _foreseen(_BATCH_OF_ONE, spec, found)
+        finding = foreseen(_BATCH_OF_ONE, spec.config, found, _EFFECT)
         # Custom code may never call that block, or may put it in another mode.
         may_avoid_it = custom_layers(live.model) or any(dataset.custom_code for dataset in spec.split(TRAIN))
         yield dataclasses.replace(finding, severity=WARNING) if may_avoid_it else finding
@@ -93,5 +82,5 @@ def _mosaic_without_wrapper(spec: RunSpec) -> Iterator[Finding]:
         for step in own_steps:
             is_mosaic = step.name == 'RandomMosaic' and step.role != Role.CUSTOM and step.arguments.get('prob')
             if is_mosaic and not dataset.custom_loading:
-                yield _foreseen(_MOSAIC_ALONE, spec, f'{step} gets one image from {dataset.name}')
+                yield foreseen(_MOSAIC_ALONE, spec.config, f'{step} gets one image from {dataset.name}', _EFFECT)
                 return

@@ -26,7 +26,7 @@ def custom_layers(model: torch.nn.Module) -> list[str]:
     return [kind.__name__ for kind in classes if not is_built_in(kind)]
 
 
-def _require_whole_weights(model: torch.nn.Module) -> None:
+def require_whole_weights(model: torch.nn.Module) -> None:
     """Sharded weights may have given their memory back, and reading them would crash the process."""
     for layer in model.modules():
         if any(word in type(layer).__name__ for word in ('FullySharded', 'FSDP')) or '_flat_param' in vars(layer):
@@ -119,7 +119,7 @@ class _Undo(contextlib.ExitStack):
 @contextlib.contextmanager
 def restoring(model: torch.nn.Module) -> Iterator[None]:
     """Raises ``Unknown`` for a model that cannot be restored."""
-    _require_whole_weights(model)
+    require_whole_weights(model)
     # mmseg's own layers change no weight in validation.
     with_weights = bool(custom_layers(model))
     with borrowed_randomness(), _Undo() as undo:

@@ -45,6 +45,9 @@ class Patches(contextlib.ExitStack):
         def wrapped(*arguments: Any, **keywords: Any) -> Any:
             return wrapper(original, *arguments, **keywords)
 
+        if isinstance(owner, ModuleType):
+            # Pickle finds a function by these two, and a dataset may hold one for its spawned workers.
+            wrapped.__module__, wrapped.__qualname__ = owner.__name__, name
         stored = vars(owner).get(name, _ABSENT)
         ours = staticmethod(wrapped) if isinstance(stored, staticmethod) else wrapped
         setattr(owner, name, ours)
@@ -59,7 +62,15 @@ class Patches(contextlib.ExitStack):
 
         wrapt.register_post_import_hook(patch_if_open, name)
 
-    # From the import of mmseg_guard on, in mmseg 0.x.
+    # From the import of mmseg_guard on.
+
+    def weight_readers(self, torch: Any, wrapper: Wrapper) -> None:
+        """To see which files of weights a run reads."""
+        self._around(torch, 'load', wrapper)
+        self._around(torch.jit, 'load', wrapper)
+        self.when_imported('safetensors.torch', lambda module: self._around(module, 'load_file', wrapper))
+
+    # The same, in mmseg 0.x alone.
 
     def config_creation(self, config_class: type, wrapper: Wrapper) -> None:
         """To remember each config, which mmseg 0.x gives to neither a hook nor a dataset."""

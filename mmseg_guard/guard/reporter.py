@@ -16,6 +16,7 @@ from mmseg_guard.errors import describe_error
 from mmseg_guard.hook import HookSettings
 from mmseg_guard.render.error_file import write_error_file
 from mmseg_guard.render.json import render_json
+from mmseg_guard.render.plan import render_plan
 from mmseg_guard.render.text import CRASH_NOTE, guard_error, printable, render_findings, verdict
 
 # Training waits for the report. `check --html` takes the time to draw everything.
@@ -74,6 +75,10 @@ class Reporter:
             # An older report in its place would mislead.
             with contextlib.suppress(OSError):
                 os.remove(path)
+
+    def tell_plan(self) -> None:
+        for line in render_plan(self.report.plan):
+            self._logger.info(printable(f'mmseg_guard plan: {line}'))
 
     def sum_up(self, checks_batches: bool, worth_naming: str) -> None:
         """One line on the start of the run. Skipped checks are counted, and the one ``worth_naming`` is told."""

@@ -16,9 +16,12 @@ from mmseg_guard.guard.evaluation import watch_evaluation
 from mmseg_guard.guard.first_validation import LiveRun, Validation, left_to_check
 from mmseg_guard.guard.guard import Guard
 from mmseg_guard.guard.patches import PERMANENT, Patches
+from mmseg_guard.guard.plan_watch import LivePlan
 from mmseg_guard.hook import GuardHook
 from mmseg_guard.openmmlab.callers import calling_configs
 from mmseg_guard.openmmlab.config import listed_hooks
+from mmseg_guard.openmmlab.plan import v0 as plan
+from mmseg_guard.openmmlab.plan.shared import rates_now
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
 from mmseg_guard.openmmlab.registries import add_to
@@ -73,6 +76,16 @@ def _live_run(runner: Any, train_loader: Any) -> LiveRun:
     return LiveRun(model, runner.hooks, train_loader, iterations_left, functools.partial(_validation, runner, model))
 
 
+def _live_plan(runner: Any, config: Any) -> LivePlan:
+    has_one_optimizer = hasattr(runner.optimizer, 'param_groups')
+    return LivePlan(
+        plan.checkpoint_to_load(config),
+        functools.partial(plan.read_schedule, runner=runner),
+        functools.partial(plan.resume_wishes, config, runner),
+        (lambda: rates_now(runner.optimizer.param_groups)) if has_one_optimizer else None,
+    )
+
+
 class SegGuardHook(GuardHook, Hook):
     """See `GuardHook` for its arguments. The runner gives ``interval`` and ``by_epoch`` to all in ``log_config``."""
 
@@ -112,6 +125,8 @@ class SegGuardHook(GuardHook, Hook):
     def before_train_iter(self, runner: Any) -> None:
         # For a runner with a loop of another name.
         self._start(runner, None)
+        if self._guard:
+            self._guard.check_rate(runner.iter)
 
     def _start(self, runner: Any, train_loader: Any) -> None:
         guard = self._guard
@@ -120,7 +135,8 @@ class SegGuardHook(GuardHook, Hook):
         self._has_started = True
         guard.start(runner.model, functools.partial(_read_run, runner, train_loader))
         watch_evaluation(guard.spec, guard.check_samples)
-        guard.get_ready(functools.partial(_live_run, runner, train_loader))
+        live_plan = functools.partial(_live_plan, runner, guard.spec.config)
+        guard.get_ready(live_plan, functools.partial(_live_run, runner, train_loader))
 
     def after_train_iter(self, runner: Any) -> None:
         loss = runner.outputs.get('log_vars', {}).get('loss')

@@ -19,7 +19,10 @@ from mmseg_guard.errors import Unknown
 from mmseg_guard.guard.first_validation import LiveRun, Validation, left_to_check
 from mmseg_guard.guard.guard import Guard
 from mmseg_guard.guard.patches import Patches
+from mmseg_guard.guard.plan_watch import LivePlan
 from mmseg_guard.hook import GuardHook
+from mmseg_guard.openmmlab.plan import v1 as plan
+from mmseg_guard.openmmlab.plan.shared import rates_now
 from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
 from mmseg_guard.openmmlab.registries import add_to
@@ -95,6 +98,19 @@ def _live_run(runner: Any) -> LiveRun:
     return LiveRun(model, runner.hooks, loader, runner.max_iters - runner.iter, validation)
 
 
+def _live_plan(runner: Any, trains: bool) -> LivePlan:
+    checkpoint = plan.checkpoint_to_load(runner.cfg, runner)
+    if not trains:
+        return LivePlan(checkpoint)
+    optimizer = getattr(runner.optim_wrapper, '__dict__', {}).get('optimizer')
+    return LivePlan(
+        checkpoint,
+        functools.partial(plan.read_schedule, runner=runner),
+        functools.partial(plan.resume_wishes, runner.cfg, runner),
+        optimizer and (lambda: rates_now(optimizer.param_groups)),
+    )
+
+
 class SegGuardHook(GuardHook, Hook):
     """See `GuardHook` for its arguments."""
 
@@ -120,11 +136,13 @@ class SegGuardHook(GuardHook, Hook):
             self._guard.check_outputs(keywords.get('outputs'), _SPLIT_AFTER[fn_name])
         call_hooks(fn_name, **keywords)
         if fn_name == 'before_train':
-            self._guard.get_ready(functools.partial(_live_run, runner))
+            self._guard.get_ready(functools.partial(_live_plan, runner, True), functools.partial(_live_run, runner))
         elif fn_name in ('before_val', 'before_test'):
-            self._guard.get_ready()
+            self._guard.get_ready(functools.partial(_live_plan, runner, False))
         elif fn_name in _SPLIT_BEFORE:
             self._guard.check_batch(keywords.get('data_batch'), _SPLIT_BEFORE[fn_name])
+        if fn_name == 'before_train_iter':
+            self._guard.check_rate(runner.iter)
 
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         # The runner has copied the loss to the CPU for its log, so reading it there waits for nothing.

@@ -51,7 +51,7 @@ class _Naming:
         """A palette file has both an index and a colour for each pixel, and so may a row of the class file."""
         numbered = [entry for entry in self.file.entries if entry.value is not None]
         by_id: dict[float | None, str] = {entry.value: entry.name for entry in numbered}
-        by_color = {entry.color: entry.name for entry in self.file.entries}
+        by_color: dict[object, str] = {entry.color: entry.name for entry in self.file.entries}
         for key in self.stored.exact:
             as_id, as_color = by_id.get(key.number), by_color.get(key.rgb)
             if as_id and as_color and as_id != as_color and not self.file.is_color_table:

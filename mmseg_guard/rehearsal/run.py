@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from typing import Any, Iterable, Sequence
+from typing import Any, Iterable
 
 import torch
 
-from mmseg_guard.checks.causes import finish, without_symptoms
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.core.failure import Stage
-from mmseg_guard.core.findings import WARNING, Finding, urgency
+from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.data.hard_batches import split_facts
 from mmseg_guard.data.run_stats import MeasuredRun
@@ -39,14 +38,6 @@ def rehearse(config: Any, run: MeasuredRun, budget: Budget, report: Report) -> l
     except Unknown as reason:
         events = [NotChecked(REHEARSAL, str(reason))]
     return _findings_of(events, config, report)
-
-
-def add_findings(report: Report, findings: list[Finding], ignore: Sequence[str], fix_command: str) -> None:
-    """To a finished report. An error takes the place of the warning that only suspected it."""
-    new = finish(Report(findings), ignore, fix_command).findings
-    proven = {(finding.code, key) for finding in new if finding.severity != WARNING for key in finding.config_keys}
-    kept = [item for item in report.findings if not any((item.code, key) in proven for key in item.config_keys)]
-    report.findings = sorted(without_symptoms(kept + new), key=urgency)
 
 
 def _has_test_files(run: MeasuredRun) -> bool:

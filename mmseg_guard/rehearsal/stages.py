@@ -28,6 +28,7 @@ from mmseg_guard.rehearsal.shortcuts import Shortcuts
 from mmseg_guard.rehearsal.weights import settle_weights
 
 REHEARSAL = 'the rehearsal'
+THE_START = 'the start of the run'
 # The most batches that are tried of the validation split, and of the test split. More would not fit the budget.
 _MOST_BATCHES = 24
 _MOST_BATCHES_OF_A_LARGE_MODEL = 8
@@ -112,7 +113,7 @@ class _Rehearsal:
             settle_weights(self._run.model)
         self._shortcuts.use_for(self._run.model)
         self._has_started = True
-        yield Passed('the start of the run')
+        yield Passed(THE_START)
 
     @contextlib.contextmanager
     def _trying(self, case: Case, stage: Stage) -> Iterator[None]:

@@ -11,6 +11,7 @@ from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.errors import GuardError, guard_error_class
+from mmseg_guard.render.plan import render_plan
 from mmseg_guard.rules.catalog import Rule
 
 FILES_SHOWN = 3
@@ -117,6 +118,9 @@ def render_report(report: Report) -> str:
         blocks.append('\n  '.join(['checked:', *report.checked]))
     if report.skipped:
         blocks.append('\n  '.join(['not checked:', *report.skipped]))
+    plan = render_plan(report.plan)
+    if plan:
+        blocks.append('\n'.join(plan))
     if report.crashed:
         blocks.append(CRASH_NOTE)
     if report.findings:

@@ -1,1 +1,1 @@
-"""Facts in, findings out, no I/O. config/, data/, failures/ and system/ hold one module per code."""
+"""Facts in, findings out, no I/O. Each folder but shared/ holds one module per code."""

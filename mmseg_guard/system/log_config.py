@@ -1,4 +1,4 @@
-"""The config that mmseg prints at the start of its log. It is read as data, and never run."""
+"""The config that mmseg prints in its log, and keeps in a checkpoint. It is read as data, and never run."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import ast
 import contextlib
 import re
 from typing import Any
+
+from mmseg_guard.core.config_files import ConfigFile
 
 _MARK = b' - Config: '
 # Far beyond any real config. They bound the time and the recursion that a damaged log can cost.
@@ -27,6 +29,15 @@ def find_config(text: bytes) -> dict[str, Any]:
         with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             settings[name[1]] = _literal(ast.parse(source[name.end() : end], mode='eval').body)
         name = _NAME.match(source, end)
+    return settings
+
+
+def settings_in(source: str) -> dict[str, Any]:
+    """The settings of a config as mmseg prints it. One that is not a literal is left out."""
+    settings = {}
+    for name, value in ConfigFile('', source).assignments():
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            settings[name] = _literal(value)
     return settings
 
 

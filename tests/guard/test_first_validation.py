@@ -94,6 +94,7 @@ def test_a_rare_batch_that_works_is_no_fault(project):
 def test_a_run_that_never_validates_is_left_alone(project):
     parts.odd_validation_image(project)
     project.set('train_cfg.val_begin' if MAJOR else 'evaluation.interval', 100)
+    project.hook(ignore='schedule-mismatch')
     assert not validated_first(trains(project))
 
 

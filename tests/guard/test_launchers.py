@@ -1,6 +1,7 @@
 """`mmseg-guard train`, tools/train.py and tools/dist_train.sh, and upstream's own distributed script."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -128,7 +129,8 @@ def test_two_ranks_share_the_scan_and_pass(project):
         use_shim(project)
     finished = ranks(project, REPO / 'tools/dist_train.sh')
     assert finished.returncode == 0, finished.stdout
-    assert 'no error found in the config and 6 train and 2 val masks' in finished.stdout
+    # In 0.x the shim leaves validation out, which is a warning.
+    assert re.search('no error found.* in the config and 6 train and 2 val masks', finished.stdout)
     first, second = ((project.root / f'read_by_{rank}').read_text().split() for rank in (0, 1))
     assert (len(first), len(second), len({*first, *second})) == (4, 4, 8)
     assert finished.stdout.count('gloo has ended') == 2 * MAJOR

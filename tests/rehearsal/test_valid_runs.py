@@ -54,6 +54,7 @@ def no_validation(project):
             project.config.update({f'val_{name}': None, f'test_{name}': None})
     else:
         project.set('evaluation.interval', 100)
+        project.hook(ignore='schedule-mismatch')
         del project.config['data']['test']
 
 

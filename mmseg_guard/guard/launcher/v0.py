@@ -49,7 +49,9 @@ def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **k
 
     from mmseg_guard.core.dataset import TEST
     from mmseg_guard.guard.evaluation import watch_evaluation
+    from mmseg_guard.guard.file_watch import files_read
     from mmseg_guard.guard.guard import Guard
+    from mmseg_guard.guard.plan_watch import LivePlan
     from mmseg_guard.guard.v0 import SegGuardHook
     from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
 
@@ -62,7 +64,9 @@ def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **k
     splits = [BuiltSplit(TEST, loader)] if is_scored else []
     guard.start(model, functools.partial(read_built, config, model, splits, ()))
     watch_evaluation(guard.spec, guard.check_samples)
-    guard.get_ready()
+    # The script has loaded its checkpoint just before.
+    checkpoint = next((('the checkpoint', file.path) for file in reversed(files_read())), None)
+    guard.get_ready(functools.partial(LivePlan, checkpoint))
     return guard.run_stage(lambda: 0, test, *arguments, **keywords)
 
 

@@ -102,3 +102,11 @@ def config_leaves(key: str, config: Any, outer: tuple[Any, ...] = ()) -> Iterato
             yield from config_leaves(f'{key}.{name}', config[name], own + outer)
         if not inner:
             yield key, config, outer
+
+
+def built_in_length(dataset: Any) -> int | None:
+    """None where asking would call custom code."""
+    for leaf in built_leaves('', None, dataset):
+        if leaf.custom_wrappers or not leaf.part.runs_built_in('__len__'):
+            return None
+    return len(dataset)

@@ -12,7 +12,7 @@ from typing import Any, Iterable, Iterator, NamedTuple
 
 import jinja2
 
-from mmseg_guard.common.wording import count, percent
+from mmseg_guard.common.wording import count, percent, rate_text
 from mmseg_guard.core.findings import ERROR, WARNING, Example, urgency
 from mmseg_guard.core.images import Comparison
 from mmseg_guard.core.report import Report
@@ -20,6 +20,7 @@ from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.render.html.colours import MARK, css, label_colour
 from mmseg_guard.render.html.overlays import draw_comparison, draw_crop, draw_overlay
 from mmseg_guard.render.html.pictures import draw_example
+from mmseg_guard.render.plan import plan_lines, rate_points
 from mmseg_guard.render.text import printable, verdict
 from mmseg_guard.version import __version__
 
@@ -130,6 +131,8 @@ def render_html(report: Report, title: str = '', seconds: float = 60) -> str:
         splits=split_cards,
         checked=checked,
         skipped=skipped,
+        plan=list(plan_lines(report.plan)),
+        rate_points=rate_points,
         version=__version__,
     )
 
@@ -276,6 +279,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(name=_name, passages=_passages, counted=count, percent=percent, file=os.path.basename)
+    environment.filters.update(
+        name=_name, passages=_passages, counted=count, percent=percent, rate=rate_text, file=os.path.basename
+    )
     environment.globals['colour_of'] = lambda label, split: css(label_colour(label, split))
     return environment

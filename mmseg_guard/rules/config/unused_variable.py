@@ -1,4 +1,4 @@
-"""The config sets a variable, such as `train_pipeline` or `data_root`, that no loader follows.
+"""The config sets a variable, such as `train_pipeline`, `data_root` or `optimizer`, that nothing follows.
 
 ## What goes wrong
 
@@ -11,6 +11,8 @@ The value of `train_pipeline`, `val_pipeline`, `test_pipeline`, `data_root` or `
 Published configs have such leftovers too, so this warning is shown only beside an error, or where the unused pipeline
 has a step of mmseg_guard.
 
+In 1.x, `optimizer` is reported where a child config sets it, and `optim_wrapper` still has the base's values.
+
 ## How to fix it
 
 Set the key that the loader reads, as the help shows. In mmseg 1.x, for example:
@@ -19,9 +21,12 @@ Set the key that the loader reads, as the help shows. In mmseg 1.x, for example:
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence
+import ast
+import itertools
+from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.common.wording import listing
+from mmseg_guard.core.config_files import ConfigFile, config_files
 from mmseg_guard.core.config_tree import ConfigTree, walk_config
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.core.findings import WARNING, Finding
@@ -29,6 +34,7 @@ from mmseg_guard.core.report import Report
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.relabel.dataset import OUR_STEPS
 from mmseg_guard.rules.catalog import Needs, check
+from mmseg_guard.rules.shared.remedies import all_of, set_value
 
 CODE = 'unused-variable'
 # By variable: the dataset's argument that it is meant for, and the splits.
@@ -40,6 +46,7 @@ _VARIABLES = {
     'metainfo': ('metainfo', (TRAIN, VAL, TEST)),
 }
 _WITH_OUR_STEP = 'our-step'
+_OPTIMIZER, _OPTIMIZER_IN_USE = 'optimizer', 'optim_wrapper.optimizer'
 
 
 def _is_used(value: Any, settings: Any) -> bool:
@@ -96,6 +103,44 @@ def find_unused_variables(run: MeasuredRun) -> Iterator[Finding]:
         )
 
 
+def _gives_the_wrapper_an_optimizer(file: ConfigFile) -> bool:
+    return any(name == 'optim_wrapper' and 'optimizer' in ast.dump(value) for name, value in file.assignments())
+
+
+@check(MeasuredRun, 'an optimizer that nothing reads', needs=Needs.CONFIG)
+def find_unread_optimizer(run: MeasuredRun) -> Iterator[Finding]:
+    """A base's own `optimizer` is left behind whenever a child replaces the wrapper. Only a later one is meant."""
+    config = ConfigTree.of(run.spec.config)
+    written, used = config.get(_OPTIMIZER), config.get(_OPTIMIZER_IN_USE)
+    if (
+        not (isinstance(written, Mapping) and isinstance(used, Mapping))
+        or _OPTIMIZER in run.spec.framework.spelling.roots
+    ):
+        return
+    files = config_files(run.spec.config)
+    later = list(itertools.takewhile(lambda file: not _gives_the_wrapper_an_optimizer(file), reversed(files)))
+    is_meant = len(later) < len(files) and any(name == _OPTIMIZER for file in later for name, _ in file.assignments())
+    unread = {name: value for name, value in written.items() if used.get(name) != value}
+    if not (is_meant and unread):
+        return
+    changes = [set_value(f'{_OPTIMIZER_IN_USE}.{name}', value) for name, value in unread.items()]
+    if 'type' in unread:
+        changes = [set_value(_OPTIMIZER_IN_USE, dict(written))]
+    remedy = all_of(changes, 'use that optimizer', safe=False)
+    name = next(iter(unread))
+    yield Finding(
+        CODE,
+        WARNING,
+        f'the variable {_OPTIMIZER} has no effect',
+        remedy.words,
+        config_keys=(_OPTIMIZER, _OPTIMIZER_IN_USE),
+        found=f'its {name} is {unread[name]!r}; mmseg reads {_OPTIMIZER_IN_USE}, where it is {used.get(name)!r}',
+        effect="the run trains with the base's optimizer",
+        fix=remedy.fix,
+        cause=_OPTIMIZER,
+    )
+
+
 def is_worth_saying(finding: Finding, report: Report) -> bool:
-    """Good configs have unused variables too. One is told only beside an error, or if it holds a step of ours."""
-    return finding.code != CODE or bool(report.errors) or finding.cause.startswith(_WITH_OUR_STEP)
+    """Good configs have unused variables too. One is told only beside an error, or if it was surely meant."""
+    return finding.code != CODE or bool(report.errors) or finding.cause.startswith((_WITH_OUR_STEP, _OPTIMIZER))

@@ -7,7 +7,7 @@ checkpoint has only weights. A checkpoint of mmseg 0.x lacks things that 1.x nee
 
 ## How it is detected
 
-From a missing key or a different optimizer, while the runner resumes. The rehearsal loads no weights, so only the hook
+From a missing key or a different optimizer, while the runner resumes. `check` does not resume, so only the hook
 and `doctor` see this.
 
 ## How to fix it

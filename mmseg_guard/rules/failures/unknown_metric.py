@@ -7,7 +7,8 @@ validation has run. So does `save_best` with a score that is not listed, or is s
 
 ## How it is detected
 
-From "is not supported" in the metric, or from the missing score where the best checkpoint is chosen.
+From "is not supported" in the metric, or from the missing score where the best checkpoint is chosen. For a built-in
+metric, `save_best` is compared with its scores before training starts.
 
 ## How to fix it
 

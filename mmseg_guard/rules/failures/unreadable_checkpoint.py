@@ -8,7 +8,7 @@ weights. And `init_segmentor` (mmseg 0.x) fails on a checkpoint that has no clas
 
 ## How it is detected
 
-From an error while the file is loaded. The rehearsal loads no weights, so only the hook and `doctor` see this.
+From an error while the file is loaded. `check` loads a file that is on disk or already downloaded.
 
 ## How to fix it
 

@@ -49,6 +49,8 @@ def command_help(fix: Fix, command: str) -> str:
         return ''
     if fix.safe:
         return f'or run:\n  {command}'
+    if fix.summary == help_of(fix):
+        return f'or run:\n  {command} --unsafe'
     return f'or, to {fix.summary}, run:\n  {command} --unsafe'
 
 

@@ -22,6 +22,7 @@ MMSegmentation.
 `mmseg-guard doctor` imports torch, OpenCV, mmcv and mmseg in a fresh process, and lists the installed distributions. A
 failed import is an error. Two wheels in one folder are a warning, as they often work until one of them changes. An mmcv
 without ops is not reported if mmseg imports over it. `mmseg-guard doctor LOG` looks for the same messages.
+`mmseg-guard check` tries the same in its own process, before it reads any data.
 
 ## How to fix it
 

@@ -1,0 +1,72 @@
+"""Layers that no checkpoint filled never train.
+
+## What goes wrong
+
+`frozen_stages` keeps the first layers as they were loaded. If nothing was loaded into them, they stay random for the
+whole run, and every later layer sees the image through them. This happens with `frozen_stages` and no weights, and with
+the weights of a plain ResNet in `ResNetV1c`, whose first layers have other names.
+
+## How it is detected
+
+From the parameters that take no gradient, and whose values came from no file that the run has read. Custom code that
+may load weights through timm, transformers or safetensors is not judged.
+
+## How to fix it
+
+Load weights that fit these layers, or let them train with `frozen_stages=-1`.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from mmseg_guard.common.wording import count
+from mmseg_guard.core.edits import Remedy
+from mmseg_guard.core.findings import WARNING, Finding
+from mmseg_guard.core.weights import Tensor, Weights
+from mmseg_guard.rules.catalog import check
+from mmseg_guard.rules.shared.remedies import set_value
+from mmseg_guard.rules.shared.weights import Misfit, names_text, other_stem
+
+
+def _is_a_random_layer(tensor: Tensor) -> bool:
+    """A table of positions or a fixed filter is no layer's weight."""
+    return tensor.is_frozen and tensor.is_telling and len(tensor.shape) > 1 and tensor.name.endswith('.weight')
+
+
+def _cause(weights: Weights, part: str) -> Misfit:
+    filled = weights.filled(part)
+    stem = filled and other_stem(weights, part, weights.file_of[filled[0].name])
+    key = f'{weights.key}.{part}.frozen_stages'
+    thawing = Remedy('do not freeze them', (f'{weights.key}.{part}',))
+    if weights.config.get(key) is not None:
+        thawing = set_value(key, -1)
+    if stem:
+        return stem
+    origin = 'the file of weights lacks them' if filled else f'no weights were loaded into the {part}'
+    return Misfit(origin, Remedy(f'load weights that fit them\nor {thawing.words}', thawing.keys, thawing.fix))
+
+
+@check(Weights, 'that frozen layers are loaded', symptom_of=['weights-not-loaded'])
+def find_frozen_random_layers(weights: Weights) -> Iterator[Finding]:
+    if weights.is_testing:
+        return
+    for part in weights.parts:
+        frozen = list(filter(_is_a_random_layer, weights.unfilled(part)))
+        # One such layer in custom code is likely a filter that was set by hand.
+        least = 2 if part in weights.custom_parts else 1
+        if len(frozen) < least or part in weights.unseen_parts:
+            continue
+        origin, remedy = _cause(weights, part)
+        yield Finding(
+            'frozen-random-layers',
+            WARNING,
+            f'the {part} has layers that are random and frozen',
+            remedy.words,
+            config_keys=remedy.keys,
+            found=f'{count(len(frozen), "layer")}: {names_text(frozen)}',
+            origin=origin,
+            effect='they stay random for the whole run, and the scores stay low',
+            fix=remedy.fix,
+            cause=part,
+        )
