@@ -134,6 +134,17 @@ def test_a_backbone_that_loads_in_its_own_way(project, how):
         named_by_both(project, 'error', 'weights-not-loaded')
 
 
+def test_a_backbone_that_takes_no_prefix_gets_the_file_as_pretrained(project):
+    project.config['model'].update(auxiliary_head=None)
+    project.config['model']['backbone'] = dict(
+        type='VisionTransformer', img_size=32, patch_size=8, embed_dims=4, num_layers=1, num_heads=1
+    )
+    project.set('model.decode_head.in_index', 0)
+    backbone_as_load_from(project)
+    apply_the_fix(project, named_by_both(project, 'error', 'weights-not-loaded'))
+    assert loaded_parts(quiet_in_both(project)) == ['backbone']
+
+
 @pytest.mark.each_version
 def test_a_mistyped_file(project):
     project.config['load_from'] = 'wieghts.pth'

@@ -28,8 +28,10 @@ def build_schedulers(config: Any, length: Length, epoch_length: int, saved: Sequ
     optimizer.defaults = {'momentum': 0.0, **settings}
     optimizer.param_groups = [dict(optimizer.defaults)]
     listed = config.get(_KEY) or []
+    if isinstance(listed, Mapping):
+        listed = [listed]
     schedulers = []
-    for entry in [listed] if isinstance(listed, Mapping) else listed:
+    for entry in listed:
         end = (length.epochs or 1) if entry.get('by_epoch', True) else length.iterations
         given = {'optimizer': optimizer, 'epoch_length': epoch_length}
         schedulers.append(PARAM_SCHEDULERS.build({'end': end, **copy.deepcopy(entry)}, default_args=given))

@@ -12,7 +12,7 @@ from mmseg_guard.core.config_tree import ConfigTree, type_name, walk_dicts
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.core.weights import WeightFile, WeightRequest, Weights
 from mmseg_guard.errors import Unknown
-from mmseg_guard.openmmlab.read.built_in import is_built_in
+from mmseg_guard.openmmlab.read.built_in import is_built_in, runs_built_in
 from mmseg_guard.openmmlab.read.segmentor import Model
 from mmseg_guard.pytorch.weights import describe_tensors
 from mmseg_guard.rules.shared.custom_imports import imports_plugin
@@ -65,7 +65,7 @@ def _is_all_built_in(module: Any) -> bool:
 
 def _takes_prefix(module: Any) -> bool:
     definer = next((base.__name__ for base in type(module).__mro__ if 'init_weights' in vars(base)), '')
-    return definer in _PASS_ON_THE_PREFIX
+    return definer in _PASS_ON_THE_PREFIX and runs_built_in(type(module), ['init_weights'])
 
 
 def _init_requests(model: Model, files: Sequence[WeightFile]) -> Iterator[WeightRequest]:

@@ -67,6 +67,15 @@ def _as_init_cfg(weights: Weights, request: WeightRequest, part: str, prefix: st
     return all_of(changes, f'load {request.source} into {part_key}', safe=True)
 
 
+def _as_pretrained(weights: Weights, request: WeightRequest, part: str) -> Remedy:
+    """For a backbone that loads its file by itself, and may know no init_cfg."""
+    changes = [set_value(f'{weights.key}.pretrained', request.source), set_value(request.key, None)]
+    init_cfg = f'{weights.key}.{part}.init_cfg'
+    if weights.config.get(init_cfg):
+        changes.append(set_value(init_cfg, None))
+    return all_of(changes, f'load {request.source} into the {part}', safe=False)
+
+
 def _under_other_names(weights: Weights, request: WeightRequest, file: WeightFile, part: str, prefix: str) -> Misfit:
     """The file fits ``part`` once ``prefix`` is taken off."""
     causes = []
@@ -85,8 +94,10 @@ def _under_other_names(weights: Weights, request: WeightRequest, file: WeightFil
     origin = '; '.join(causes)
     if weights.is_testing and part:
         return Misfit(origin, Remedy('test a checkpoint that training has saved, from its work_dir'))
-    if not is_misplaced and not weights.is_testing and (takes_prefix or not prefix):
+    if not is_misplaced and not weights.is_testing and takes_prefix:
         return Misfit(origin, _as_init_cfg(weights, request, part, prefix))
+    if not (is_misplaced or prefix):
+        return Misfit(origin, _as_pretrained(weights, request, part))
     if part == request.part:
         return Misfit(origin, _renaming(file, prefix, request.key))
     renaming = _renaming(file, prefix, f'{weights.key}.pretrained')
