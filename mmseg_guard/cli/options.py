@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, Sequence, TypeVar
 
 import click
 
+from mmseg_guard.common.garbage import collecting_rarely
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.rules.catalog import validate_codes
 
@@ -114,6 +115,6 @@ def running_user_code() -> Iterator[None]:
 
     import_from_working_folder()
     # Configs and frameworks print as they please, and standard output is for the report alone.
-    with contextlib.redirect_stdout(sys.stderr), on_the_cpu(imports_torch=True):
+    with contextlib.redirect_stdout(sys.stderr), collecting_rarely(), on_the_cpu(imports_torch=True):
         import_named_modules()
         yield

@@ -14,6 +14,7 @@ from mmseg_guard.checks.causes import finish
 from mmseg_guard.checks.custom_code import with_heads_matched
 from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.run import diagnose
+from mmseg_guard.common.garbage import collecting_rarely
 from mmseg_guard.common.randomness import borrowed_randomness
 from mmseg_guard.core.dataset import VAL, Split
 from mmseg_guard.core.failure import FIRST_VALIDATION
@@ -70,7 +71,7 @@ class Guard:
 
     def start(self, model: Any, read_run: Callable[[Report], RunSpec]) -> None:
         """Check the config, the files and the environment. ``get_ready`` must follow."""
-        with borrowed_randomness():
+        with borrowed_randomness(), collecting_rarely():
             self._check_at_start(model, read_run)
         self._reporter.warn_of_crashes()
         if self._report.errors and self._settings.halts:

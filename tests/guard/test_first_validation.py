@@ -153,7 +153,7 @@ def traces(project, output):
     paths = sorted((project.root / 'work').glob('*.pth'))
     saved = [torch.load(path, **({'weights_only': False} if IS_ONEDL else {})) for path in paths]
     lines = [line.partition(' - INFO - ')[2] or line for line in output.split('\n')]
-    kept = [line for line in lines if re.search(r'^\| |Iter.*\[|best', line) and '=' not in line]
+    kept = [line for line in lines if re.search(r'^\| |Iter.*\[|best', line) and not re.search('=|mmseg_guard', line)]
     log = sorted(re.sub(r'(eta|\w*time): [\d:.]+', '', line) for line in kept)
     assert any('mIoU' in line for line in log) and any('loss' in line for line in log)
     assert any('best' in path.name for path in paths)
