@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from typing import Iterable, Mapping, NamedTuple, Sequence
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence
 
-from mmseg_guard.core.config_tree import ConfigTree
+from mmseg_guard.core.config_tree import ConfigTree, walk_config
 
 
 class Tensor(NamedTuple):
@@ -67,6 +67,12 @@ class WeightRequest:
     def is_for_the_runner(self) -> bool:
         """True for load_from and its like, which fill the whole model after it was initialised."""
         return '.' not in self.key
+
+
+def asks_to_freeze(settings: Any) -> bool:
+    """Whether a part of a config has a setting such as ``frozen_stages``, and has it on."""
+    on = (key for key, value in walk_config(settings) if value is not False and value not in (-1, None))
+    return any('frozen' in key or 'freeze' in key for key in on)
 
 
 def within(tensors: Iterable[Tensor], part: str) -> list[Tensor]:

@@ -41,7 +41,7 @@ def files_read() -> list[WeightFile]:
 
 
 def forget_files() -> None:
-    """The next run in this process is judged by its own."""
+    """For a trial, whose look at a download is no part of the run."""
     _files.clear()
 
 

@@ -11,7 +11,7 @@ from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.core.schedule import Rates, ResumeWish, Schedule, curve_points
-from mmseg_guard.guard.file_watch import files_read, forget_files
+from mmseg_guard.guard.file_watch import files_read
 from mmseg_guard.guard.model_state import require_whole_weights
 from mmseg_guard.openmmlab.plan.weights import read_weights
 from mmseg_guard.rules.plan.schedule_mismatch import find_wasted_rates
@@ -50,7 +50,6 @@ class PlanWatch:
                 require_whole_weights(model.whole.built)
                 weights = read_weights(spec, model, files_read(), live.checkpoint, is_testing=live.schedule is None)
                 findings += judge_weights(weights, report)
-        forget_files()
         if live.schedule:
             with trying('the schedule', report):
                 schedule = live.schedule(spec, report)

@@ -8,13 +8,12 @@ from typing import Any, Sequence
 
 from mmseg_guard.checks.failures import explain_failure
 from mmseg_guard.checks.plan import judge_weights, trying
-from mmseg_guard.core.config_tree import walk_config
 from mmseg_guard.core.dataset import TRAIN
 from mmseg_guard.core.failure import Failure, Stage
 from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
-from mmseg_guard.core.weights import Weights
+from mmseg_guard.core.weights import Weights, asks_to_freeze
 from mmseg_guard.errors import Unknown, describe_error
 from mmseg_guard.guard.file_watch import files_read, forget_files
 from mmseg_guard.openmmlab.capture import capture_failure
@@ -83,11 +82,6 @@ def _try(spec: RunSpec, checkpoint: tuple[str, str] | None, is_testing: bool, re
     return judge_weights(outcome, report, is_the_plan=not is_testing or report.plan.schedule is None)
 
 
-def _may_freeze(spec: RunSpec) -> bool:
-    settings = walk_config(spec.config['model'])
-    return any(('frozen' in key or 'freeze' in key) and value not in (-1, None) for key, value in settings)
-
-
 def try_weights(report: Report, test_checkpoint: str | None) -> list[Finding]:
     """Those that the run starts from, and then those of a checkpoint to test with."""
     spec = report.run.spec
@@ -95,7 +89,7 @@ def try_weights(report: Report, test_checkpoint: str | None) -> list[Finding]:
     only_tests = TRAIN not in installed().dataset_configs(spec.config)
     findings = []
     with trying('the weights', report):
-        if checkpoint or any(init_sources(spec.config['model'])) or _may_freeze(spec):
+        if checkpoint or any(init_sources(spec.config['model'])) or asks_to_freeze(spec.config['model']):
             findings += _try(spec, checkpoint, only_tests, report)
         else:
             report.plan = dataclasses.replace(report.plan, weights=())

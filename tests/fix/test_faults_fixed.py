@@ -15,7 +15,7 @@ def offered(project, fault):
     return commands(next(item for item in project.check().findings if item.code == fault.code).help)
 
 
-@cases(fault for fault in FAULTS if fault.fix)
+@cases([fault for fault in FAULTS if fault.fix], quick_per_code=1)
 def test_the_command_in_the_help_gives_a_config_that_checks_clean_and_trains(project, fault):
     fault.make(project)
     before = project.hashes()

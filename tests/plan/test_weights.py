@@ -106,6 +106,16 @@ def test_a_leftover_classifier_and_a_model_of_other_classes_are_normal(project):
     assert (backbone['file'], head['tensors'] - head['loaded']) == ('cities.pth', 2)
 
 
+def test_a_teacher_that_takes_no_gradient_is_not_frozen_by_mistake(project):
+    project.plugin(
+        'import copy\nfrom mmseg.models.segmentors import EncoderDecoder\n@MODELS.register_module()\n'
+        'class Taught(EncoderDecoder):\n    def __init__(self, **parts):\n        super().__init__(**parts)\n'
+        '        self.teacher = copy.deepcopy(self.backbone).requires_grad_(False)\n'
+    )
+    project.set('model.type', 'Taught')
+    assert hook_report(project, project.train())['findings'] == []
+
+
 OWN_LOADING = {
     'renames': 'self.load_state_dict({k[4:]: v for k, v in torch.load(self.file).items()})',
     'copies': "[w.data.copy_(torch.load(self.file)['net.' + k]) for k, w in self.named_parameters()]",

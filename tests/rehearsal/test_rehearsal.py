@@ -8,6 +8,7 @@ import pytest
 from mmseg_guard.check import diagnose_config
 from mmseg_guard.checks.options import Options
 from mmseg_guard.rehearsal.budget import Budget
+from tests.harness.plans import load_from, trained_weights
 from tests.harness.project import IS_ONEDL, MAJOR, TEST, TRAIN, skip_if_old, stripes
 from tests.harness.runs import TOOLS
 from tests.harness.support import codes
@@ -27,8 +28,8 @@ def test_a_valid_run_is_rehearsed_whole_and_nothing_is_written(project):
         project.get('log_config.hooks').append(dict(type='WandbLoggerHook'))
         project.config['custom_hooks'].append(dict(type='EMAHook'))
         project.set('data.test_dataloader', dict(workers_per_gpu=2))
-    project.config['load_from'] = 'absent.pth'
-    project.set('model.backbone.init_cfg', dict(type='Pretrained', checkpoint='absent.pth'))
+    load_from(project, trained_weights(project))
+    project.set('model.backbone.init_cfg', dict(type='Pretrained', checkpoint='weights.pth'))
     project.write()
     before = set(project.root.rglob('*'))
     outcome = no_error(project)

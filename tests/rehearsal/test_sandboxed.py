@@ -189,7 +189,7 @@ def test_code_that_names_the_gpu_is_judged_alike_everywhere(project, gpu):
         '        return -scores.log_softmax(1).gather(1, labels.masked_fill(labels == 255, 0)[:, None]).mean()\n'
     )
     project.heads(loss_decode=dict(type='Gathers'))
-    project.set('model.pretrained', 'absent.pth')
+    project.set('model.pretrained', 'https://example.invalid/weights.pth')
     if gpu:
         project.simulate_gpu()
     clean = Outcome(project, '--import', 'plug.py')

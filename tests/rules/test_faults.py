@@ -41,7 +41,7 @@ def test_following_the_help_settles_what_only_check_can_see(project, fault):
 
 
 @pytest.mark.halting
-@cases([fault for fault in FAULTS if not fault.needs_a_trial])
+@cases([fault for fault in FAULTS if not fault.needs_a_trial], quick_per_code=2)
 def test_the_hook_agrees_with_check_and_following_the_help_finishes(project, fault):
     mend = fault.make(project)
     # A training run never reads the test split.

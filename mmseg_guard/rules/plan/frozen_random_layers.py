@@ -8,8 +8,8 @@ the weights of a plain ResNet in `ResNetV1c`, whose first layers have other name
 
 ## How it is detected
 
-From the parameters that take no gradient, and whose values came from no file that the run has read. Custom code that
-may load weights through timm, transformers or safetensors is not judged.
+In a part that the config freezes: from the layers that take no gradient, and whose values came from no file. Custom
+code that may load weights through timm, transformers or safetensors is not judged.
 
 ## How to fix it
 
@@ -23,7 +23,7 @@ from typing import Iterator
 from mmseg_guard.common.wording import count
 from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.findings import WARNING, Finding
-from mmseg_guard.core.weights import Tensor, Weights
+from mmseg_guard.core.weights import Tensor, Weights, asks_to_freeze
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.remedies import set_value
 from mmseg_guard.rules.shared.weights import Misfit, names_text, other_stem
@@ -53,9 +53,9 @@ def find_frozen_random_layers(weights: Weights) -> Iterator[Finding]:
         return
     for part in weights.parts:
         frozen = list(filter(_is_a_random_layer, weights.unfilled(part)))
-        # One such layer in custom code is likely a filter that was set by hand.
-        least = 2 if part in weights.custom_parts else 1
-        if len(frozen) < least or part in weights.unseen_parts:
+        # A teacher that follows its student by a moving average takes no gradient either.
+        is_frozen_on_request = asks_to_freeze(weights.config.get(f'{weights.key}.{part}'))
+        if not (frozen and is_frozen_on_request) or part in weights.unseen_parts:
             continue
         origin, remedy = _cause(weights, part)
         yield Finding(

@@ -162,17 +162,21 @@ def _lacks_in_testing(weights: Weights, request: WeightRequest, file: WeightFile
     )
 
 
+def _is_reached(weights: Weights, request: WeightRequest) -> bool:
+    """A later file may have taken the place of an earlier one, but none comes after the runner's."""
+    if not request.is_for_the_runner:
+        return bool(weights.filled(request.part))
+    if request.file is None:
+        raise Unknown(f'{request.source} was not seen to be read')
+    return any(tensor.is_telling and tensor.fingerprint in request.file.fingerprints for tensor in weights.tensors)
+
+
 @check(Weights, 'that each file of weights reaches its part', rank=10)
 def find_unloaded_parts(weights: Weights) -> Iterator[Finding]:
     for request in weights.requests:
         if not weights.of(request.part):
             continue
-        from_its_file = any(weights.file_of[tensor.name] is request.file for tensor in weights.filled(request.part))
-        # A later file may have taken the place of an earlier one, but nothing comes after the runner's.
-        is_reached = from_its_file if request.is_for_the_runner else weights.filled(request.part)
-        if request.is_for_the_runner and request.file is None:
-            raise Unknown(f'{request.source} was not seen to be read')
-        if not is_reached:
+        if not _is_reached(weights, request):
             yield _got_nothing(weights, request)
         elif request.file and weights.is_testing:
             yield from _lacks_in_testing(weights, request, request.file)

@@ -1,5 +1,6 @@
 """The fault table. A function breaks a project in one way, and may return what the user does to mend it."""
 
+import collections
 from typing import Callable, NamedTuple
 
 import pytest
@@ -30,9 +31,14 @@ def stack_marks(make, when):
     return marks if when is None else [*marks, pytest.mark.each_version]
 
 
-def cases(faults):
-    """Gives a test each of these faults as its argument ``fault``."""
-    return pytest.mark.parametrize('fault', [pytest.param(fault, id=fault.name, marks=fault.marks) for fault in faults])
+def cases(faults, quick_per_code=None):
+    """Gives a test each of these faults as ``fault``. Past ``quick_per_code``, the faults of a code are slow."""
+    seen, params = collections.Counter(), []
+    for fault in faults:
+        seen[fault.code] += 1
+        is_slow = quick_per_code and seen[fault.code] > quick_per_code and not fault.marks
+        params.append(pytest.param(fault, id=fault.name, marks=[pytest.mark.slow] if is_slow else fault.marks))
+    return pytest.mark.parametrize('fault', params)
 
 
 def fault(code, names, fix='', when=None, severity='error', before_hooks=False, needs_a_trial=False):
