@@ -52,9 +52,9 @@ class _StopAtTheFirstBatch(Hook):
 def timed(owner: Any, name: str, spent: list[float]) -> Any:
     original = getattr(owner, name)
 
-    def wrapper(*arguments: Any) -> Any:
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
         before = time.process_time()
-        result = original(*arguments)
+        result = original(*arguments, **keywords)
         spent.append(time.process_time() - before)
         return result
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from mmseg_guard.checks.causes import without_symptoms
 from mmseg_guard.checks.failures import explain_failure
+from mmseg_guard.checks.logged_run import judge_logged_run
+from mmseg_guard.checks.plan import trying
 from mmseg_guard.core.failure import Stage
-from mmseg_guard.core.findings import Finding
+from mmseg_guard.core.findings import Finding, urgency
 from mmseg_guard.core.report import Report
 from mmseg_guard.rules.catalog import run_checks
 from mmseg_guard.rules.failures.run_fails import RUN_FAILS, is_aftermath
@@ -13,6 +15,7 @@ from mmseg_guard.rules.shared.logged import logged_config_path, logged_halt
 from mmseg_guard.system.log import LogFacts
 from mmseg_guard.system.log_config import find_config
 from mmseg_guard.system.tracebacks import find_failures
+from mmseg_guard.system.training_log import read_run
 
 NO_EVIDENCE = 'the log holds no evidence of a fault that doctor knows'
 
@@ -29,9 +32,13 @@ def rank_causes(log: LogFacts) -> Report:
     for finding in without_symptoms(findings):
         strongest.setdefault(finding.code, finding)
     report.findings = list(strongest.values())
+    if not report.findings:
+        with trying('the course of the run', report):
+            judge_logged_run(read_run(log.text), report)
+        report.findings = sorted(without_symptoms(report.findings), key=urgency)
     if log.why_cut:
         report.note_skipped('the middle of the log', log.why_cut)
-    if not report.findings:
+    if not report.findings and not report.history:
         report.note_skipped('the cause', NO_EVIDENCE)
     return report
 

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import math
-import statistics
 from typing import Iterator, Sequence
 
 from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, percent
 from mmseg_guard.core.dataset import TRAIN, Pair, Split
-from mmseg_guard.core.edits import SetValue
 from mmseg_guard.core.findings import Example
-from mmseg_guard.core.model import LossKind
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.data.groups import MaskGroup, label_pixels
 from mmseg_guard.data.label_index import LabelIndex
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.labels.predict import MaskState
+from mmseg_guard.rules.shared.class_weights import class_pixels, class_weights, weighing
 from mmseg_guard.rules.shared.remedies import settings_text
 
 _SAMPLES_DRAWN, _HOLDERS_DRAWN = 24, 3
 # Cityscapes and ADE20K are trained without weights, and their commonest class has several hundred times the rarest's.
 _EXTREME_RATIO = 1000
-_HEAVIEST = 50.0
 
 
 def summarize_splits(all_stats: Sequence[DatasetStats]) -> list[SplitSummary]:
@@ -68,7 +64,8 @@ def _summarize(split: Split, members: Sequence[DatasetStats]) -> SplitSummary | 
         label_sets[frozenset()],
     )
     is_whole = split in (TRAIN, Split.ALL) and all(stats.complete for stats in members)
-    summary = dataclasses.replace(summary, class_weights=_class_weights(summary) if is_whole else ())
+    if is_whole and _is_extremely_uneven(summary):
+        summary = dataclasses.replace(summary, class_weights=class_weights(summary))
     return dataclasses.replace(summary, notes=tuple(_notes(summary, members[0].spec)))
 
 
@@ -97,19 +94,9 @@ def _holders(groups: dict[MaskGroup, LabelIndex], tagged: set[Pair]) -> dict[int
     }
 
 
-def _class_pixels(summary: SplitSummary) -> dict[int, int]:
-    classes = (label for label in range(summary.num_classes) if label != summary.ignore_index)
-    return {label: summary.pixels[label] for label in classes if summary.pixels.get(label)}
-
-
-def _class_weights(summary: SplitSummary) -> tuple[float, ...]:
-    """The root of the median class's pixels over each class's. The plain ratio would make training unstable."""
-    pixels = _class_pixels(summary)
-    if not pixels or max(pixels.values()) < _EXTREME_RATIO * min(pixels.values()):
-        return ()
-    usual = statistics.median_high(pixels.values())
-    weights = (min(_HEAVIEST, math.sqrt(usual / pixels.get(label, usual))) for label in range(summary.num_classes))
-    return tuple(float(f'{weight:.2g}') for weight in weights)
+def _is_extremely_uneven(summary: SplitSummary) -> bool:
+    pixels = class_pixels(summary).values()
+    return bool(pixels) and max(pixels) >= _EXTREME_RATIO * min(pixels)
 
 
 def _named(summary: SplitSummary, label: int) -> str:
@@ -125,7 +112,7 @@ def _notes(summary: SplitSummary, spec: RunSpec) -> Iterator[str]:
             yield f'{masks:,} of {count(summary.masks, "mask")} ({percent(masks / summary.masks)}) are {what}'
     advice = _how_to_weigh(summary.class_weights, spec) if summary.class_weights else None
     if advice is not None:
-        pixels = _class_pixels(summary)
+        pixels = class_pixels(summary)
         rarest, commonest = min(pixels, key=pixels.__getitem__), max(pixels, key=pixels.__getitem__)
         ratio = round(pixels[commonest] / pixels[rarest])
         yield (
@@ -138,16 +125,8 @@ def _how_to_weigh(weights: Sequence[float], spec: RunSpec) -> str | None:
     """None where the loss has weights already."""
     if not spec.framework.has_config:
         return f'\nthese weights for a cross-entropy loss make up for it:\n  class_weight={list(weights)}'
-    head, edits = spec.heads[0], []
+    head = spec.heads[0]
     if any(loss.weights for loss in head.losses):
         return None
-    for loss in head.losses:
-        if loss.kind == LossKind.SOFTMAX and head.out_channels >= len(weights):
-            spare = [1.0] * (head.out_channels - len(weights))
-            edits.append(SetValue(f'{loss.key}.class_weight', [*weights, *spare]))
-            if loss.name != spec.framework.weighted_loss:
-                edits.append(SetValue(f'{loss.key}.type', spec.framework.weighted_loss))
-        elif loss.kind == LossKind.SIGMOID and head.out_channels == 1:
-            # With one channel, the only weight is that of the foreground.
-            edits.append(SetValue(f'{loss.key}.class_weight', [float(f'{weights[1] / weights[0]:.2g}')]))
+    edits = weighing(weights, head, spec.framework)
     return f'\nto weigh the classes, {settings_text(edits)}' if edits else ''

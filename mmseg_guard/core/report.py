@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from mmseg_guard.common.values import TextEnum
 from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.history import History
 from mmseg_guard.core.plan import RunPlan
 from mmseg_guard.core.summary import SplitSummary
 from mmseg_guard.errors import debugging, describe_error
@@ -45,6 +46,8 @@ class Report:
     skips: list[Skip] = field(default_factory=list)
     splits: list[SplitSummary] = field(default_factory=list)
     plan: RunPlan = field(default_factory=RunPlan)
+    # None where no run was watched.
+    history: History | None = None
     # Its version and folder, where it is a repository's own mmseg or the repository has another.
     mmseg: str = ''
     # The MeasuredRun that was judged, for whatever checks more after the rules. It is not in the JSON.
@@ -100,4 +103,5 @@ class Report:
             'skips': [{'what': skip.what, 'reason': skip.reason, 'kind': str(skip.kind)} for skip in self.skips],
             'splits': [split.to_dict() for split in self.splits],
             'plan': self.plan.to_dict(),
+            'history': self.history.to_dict() if self.history else {},
         }

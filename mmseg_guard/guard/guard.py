@@ -8,7 +8,8 @@ import functools
 import logging
 import math
 import sys
-from typing import Any, Callable, Iterator, Sequence
+import time
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from mmseg_guard.checks.causes import finish
 from mmseg_guard.checks.custom_code import with_heads_matched
@@ -16,10 +17,11 @@ from mmseg_guard.checks.options import Options
 from mmseg_guard.checks.run import diagnose
 from mmseg_guard.common.garbage import collecting_rarely
 from mmseg_guard.common.randomness import borrowed_randomness
-from mmseg_guard.core.dataset import VAL, Split
+from mmseg_guard.core.dataset import VAL, Pair, Split
 from mmseg_guard.core.failure import FIRST_VALIDATION
 from mmseg_guard.core.findings import ERROR, Finding
 from mmseg_guard.core.framework import Framework
+from mmseg_guard.core.history import State
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
 from mmseg_guard.errors import GuardError, Unknown
@@ -27,7 +29,8 @@ from mmseg_guard.guard.crash import LastMoments, batch_check_is_proof, explain_c
 from mmseg_guard.guard.first_validation import LiveRun, validate_first
 from mmseg_guard.guard.label_watch import LabelWatch
 from mmseg_guard.guard.late_faults import find_late_faults
-from mmseg_guard.guard.loss_watch import LossWatch
+from mmseg_guard.guard.learning_watch import LearningWatch
+from mmseg_guard.guard.loss_watch import LossWatch, Trainee
 from mmseg_guard.guard.plan_watch import LivePlan, PlanWatch
 from mmseg_guard.guard.ranks import Ranks
 from mmseg_guard.guard.reporter import Reporter
@@ -58,8 +61,13 @@ class Guard:
         self._ranks = Ranks()
         self._reporter = Reporter(settings, work_dir, logger, self._ranks.rank)
         self._report = self._reporter.report
-        self._losses = LossWatch(logger)
+        self._started = time.time()
         self.spec = RunSpec(Framework(), ())
+        self.learning = LearningWatch(self._reporter, self._ranks, settings.ignore)
+        # None in a run that does not train.
+        self._losses: LossWatch | None = None
+        # In 0.x, while a metric is watched: it is told the files of each mask that is loaded for it.
+        self.on_scored_pair: Callable[[Pair], None] | None = None
         # None where the batches cannot be checked.
         self._labels: LabelWatch | None = None
         self._plan: PlanWatch | None = None
@@ -75,9 +83,12 @@ class Guard:
             self._check_at_start(model, read_run)
         self._reporter.warn_of_crashes()
         if self._report.errors and self._settings.halts:
+            self._reporter.note_halt()
             self._record_on_first_rank()
         agreed = self._ranks.agree(self._report.errors)
         if agreed and not self._report.errors:
+            if self._settings.halts:
+                self._reporter.note_halt()
             self._reporter.record(agreed)
         halting = self._report.errors if self._settings.halts else []
         for finding in self._report.findings:
@@ -95,7 +106,7 @@ class Guard:
     def _check_at_start(self, model: Any, read_run: Callable[[Report], RunSpec]) -> None:
         report, settings, never_fatal = self._report, self._settings, self._reporter.never_fatal
         with never_fatal('the config, the masks and the batches'):
-            self.spec = with_heads_matched(read_run(report))
+            self.spec = self.learning.spec = with_heads_matched(read_run(report))
         with never_fatal('the environment'):
             self._environment = collect_environment(model, self.spec.logits_shape)
             run_checks(self._environment, report)
@@ -196,9 +207,14 @@ class Guard:
 
     def check_samples(self, samples: Sequence[BatchLabels], split: Split) -> None:
         """For the labels that 0.x gives its metric, which are in no batch."""
+        if self.on_scored_pair:
+            self.on_scored_pair(samples[0].pair)
         if self._labels:
             with self._watching_labels():
                 self._labels.before_step(samples, split)
+
+    def forget_scored_pairs(self) -> None:
+        self.on_scored_pair = None
 
     def check_outputs(self, outputs: Any, split: Split) -> None:
         """After a validation or test step of 1.x."""
@@ -228,13 +244,43 @@ class Guard:
             self._reporter.warn_of_crashes()
         self._reporter.tell(findings)
 
-    def check_loss(self, loss: float | None, iteration: int) -> None:
-        if loss is None or math.isfinite(loss):
-            return
-        findings = []
+    def begin_training(self, trainee: Callable[[], Trainee], start: int, iterations: int | None) -> None:
+        """``start`` is the number of iterations that a resumed run has behind it."""
         with self._reporter.never_fatal('that the loss is finite'):
-            findings = self._losses.explain(loss, iteration, self._labels, self._batch)
+            self._losses = LossWatch(trainee(), self.spec.config, self._started)
+        history = self.learning.history
+        history.start = history.iteration = start
+        history.iterations = iterations
+
+    def check_loss(self, terms: Mapping[str, float], iteration: int) -> None:
+        """After each training step, with the terms whose sum is its loss."""
+        history = self.learning.history
+        history.iteration = iteration
+        finite = [value for value in terms.values() if math.isfinite(value)]
+        if finite:
+            history.loss.add(iteration, sum(finite))
+        if len(finite) < len(terms) and self._losses:
+            self._tell_of_loss(self._losses.explain, terms, iteration, self._labels, self._batch)
+
+    def _tell_of_loss(self, explain: Callable[..., list[Finding]], *arguments: Any) -> None:
+        findings = []
+        with self._reporter.never_fatal('that the loss is finite'), borrowed_randomness():
+            findings = explain(*arguments)
         self._reporter.tell(findings)
+
+    # At the end.
+
+    def finish(self) -> None:
+        """After a run that has come to its end."""
+        history = self.learning.history
+        if history.state is not State.RUNNING or self._ranks.rank != 0:
+            return
+        if self._losses and history.trained:
+            self._tell_of_loss(self._losses.at_the_end, history.iteration)
+        history.state = State.FINISHED
+        with self._reporter.never_fatal('that the run learns'):
+            self.learning.judge()
+        self._reporter.tell_result()
 
     # When the run crashes.
 
@@ -262,11 +308,14 @@ class Guard:
         if error is self._reporter.last_failure:
             return
         self._reporter.last_failure = error
+        self.learning.history.state = State.HALTED if isinstance(error, GuardError) else State.CRASHED
         findings = explain_crash(error, moments)
         if findings and not isinstance(error, GuardError):
             findings = finish(Report(findings), self._settings.ignore).findings
             # Teardown may abort in C++ before Python prints anything.
             print(f'\n{render_findings(findings)}\n', file=sys.stderr, flush=True)
-        if findings:
+        # Where one rank dies, the others fail with nothing to say, and must not overwrite its report.
+        if findings or self._ranks.count == 1:
             self._reporter.record(findings)
+        if findings:
             write_error_file(render_findings(findings))

@@ -102,6 +102,21 @@ class Patches(contextlib.ExitStack):
         self._around(model, 'train_step', wrapper)
         self._around(model, 'val_step', wrapper)
 
+    def evaluation_hook(self, hook: Any, wrapper: Wrapper) -> None:
+        """In 0.x, where no hook is told that a validation begins or ends. Old releases have only ``evaluate``."""
+        self._around(hook, '_do_evaluate' if hasattr(hook, '_do_evaluate') else 'evaluate', wrapper)
+
+    # For one validation or test of 0.x.
+
+    def metric_inputs(self, modules: Iterable[Any], wrapper: Wrapper) -> None:
+        """To see each prediction beside its labels."""
+        for module in modules:
+            self._around(module, 'intersect_and_union', wrapper)
+
+    def model_probabilities(self, model: Any, wrapper: Wrapper) -> None:
+        """To see how sure the model is. Its prediction holds only the classes."""
+        self._around(model, 'inference', wrapper)
+
     # For one doubtful training step.
 
     def indexing(self, owners: Iterable[Any], name: str, wrapper: Wrapper) -> None:

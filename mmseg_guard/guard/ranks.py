@@ -1,4 +1,4 @@
-"""Sharing the start-up scan among ranks, and agreeing on its verdict.
+"""Sharing the start-up scan among ranks, agreeing on its verdict, and gathering what they see of a validation.
 
 Ranks meet every couple of seconds, whatever each has managed, so none waits long enough to time out. Every meeting is
 the same collective, so a rank that has fallen out of step still pairs up with the others.
@@ -91,6 +91,13 @@ class Ranks:
                         yield received[done % self.count].popleft()
                         done += 1
         yield from scan_files(dataclasses.replace(request, pairs=request.pairs[done:]), self._jobs)
+
+    def gather(self, share: Any) -> list[Any]:
+        """The share of each rank, or only this one's where they cannot be sent. Every rank must call it."""
+        messages = self._exchange(('share', share)) if self._can_share else []
+        if messages and all(about == 'share' for about, _ in messages):
+            return [received for _, received in messages]
+        return [share]
 
     def agree(self, errors: list[Finding]) -> list[Finding]:
         """The errors of the first rank that has any."""

@@ -5,28 +5,28 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import time
 from typing import Callable, Iterator, NoReturn, Sequence
 
 from mmseg_guard.common.files import write_atomically
+from mmseg_guard.common.randomness import borrowed_randomness
 from mmseg_guard.common.throttle import Throttle
 from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.findings import ERROR, Finding
+from mmseg_guard.core.history import State
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import describe_error
 from mmseg_guard.hook import HookSettings
 from mmseg_guard.render.error_file import write_error_file
+from mmseg_guard.render.history import outcome
 from mmseg_guard.render.json import render_json
 from mmseg_guard.render.plan import render_plan
 from mmseg_guard.render.text import CRASH_NOTE, guard_error, printable, render_findings, verdict
 
 # Training waits for the report. `check --html` takes the time to draw everything.
 _SECONDS_DRAWING = 3
-
-
-def _render_html(report: Report) -> str:
-    from mmseg_guard.render.html.page import render_html
-
-    return render_html(report, seconds=_SECONDS_DRAWING)
+# The page follows the validations only as often as takes this share of the run's time.
+_SHARE_FOR_THE_PAGE = 0.01
 
 
 class Reporter:
@@ -37,6 +37,9 @@ class Reporter:
         self._folder = os.path.join(work_dir, 'mmseg_guard') if work_dir else ''
         self._best_written = ''
         self._crashes_told = 0
+        # The pictures of the splits, which are drawn once. None before the first page.
+        self._sheets: dict[object, str] | None = None
+        self._next_page = 0.0
         self.report = Report()
         self.bad_batches = Throttle()
         # The last exception that was explained, or that we raised.
@@ -63,7 +66,24 @@ class Reporter:
         self._best_written = ''
         if self._folder:
             self._write('report.json', render_json)
-            self._write('report.html', _render_html)
+            self._write('report.html', self._render_html)
+
+    def _render_html(self, report: Report) -> str:
+        from mmseg_guard.render.html.page import render_html
+
+        seconds = _SECONDS_DRAWING if self._sheets is None else 0
+        self._sheets = self._sheets or {}
+        return render_html(report, seconds=seconds, drawn=self._sheets)
+
+    def follow(self, is_urgent: bool) -> None:
+        """After a validation: bring the report's files up to date."""
+        before = time.monotonic()
+        if is_urgent or before >= self._next_page:
+            self.record()
+            self._next_page = before + (time.monotonic() - before) / _SHARE_FOR_THE_PAGE
+        elif self._folder:
+            self._write('report.json', render_json)
+            self._best_written = os.path.join(self._folder, 'report.html')
 
     def _write(self, name: str, render: Callable[[Report], str]) -> None:
         path = os.path.join(self._folder, name)
@@ -100,6 +120,14 @@ class Reporter:
         for line in lines:
             self._logger.info(printable(f'mmseg_guard: {line}'))
 
+    def tell_result(self) -> None:
+        """The last line of a run."""
+        report = self.report
+        codes = listing(dict.fromkeys(finding.code for finding in report.findings))
+        clauses = [outcome(report.history), f'{verdict(report)} ({codes})' if codes else verdict(report)]
+        line = f'mmseg_guard result: {"; ".join(clauses)}{self._mention("; see ")}'
+        self._logger.log(logging.WARNING if codes else logging.INFO, printable(line))
+
     def _mention(self, lead: str) -> str:
         """``lead`` and the report's path, or nothing if this process wrote none."""
         return lead + self._best_written if self._best_written else ''
@@ -121,9 +149,23 @@ class Reporter:
         findings = [finding for finding in findings if finding.code not in self._settings.ignore]
         if not findings:
             return
-        self.record(findings)
-        if self._settings.halts and any(finding.severity == ERROR for finding in findings):
+        halts = self._settings.halts and any(finding.severity == ERROR for finding in findings)
+        if halts:
+            self.note_halt()
+        with borrowed_randomness():
+            self.record(findings)
+        if halts:
             self.halt(findings)
+        self.log(findings)
+
+    def note_halt(self) -> None:
+        """Before the report of a halt is written."""
+        if self.report.history:
+            self.report.history.state = State.HALTED
+
+    def log(self, findings: Sequence[Finding]) -> None:
+        if not findings:
+            return
         # On ranks other than 0, only errors reach the console.
         level = logging.ERROR if self._rank else logging.WARNING
         self._logger.log(level, f'mmseg_guard:\n{render_findings(findings)}')

@@ -15,8 +15,10 @@ from mmseg_guard.errors import Unknown
 from mmseg_guard.guard.evaluation import watch_evaluation
 from mmseg_guard.guard.first_validation import LiveRun, Validation, left_to_check
 from mmseg_guard.guard.guard import Guard
+from mmseg_guard.guard.loss_watch import Trainee
 from mmseg_guard.guard.patches import PERMANENT, Patches
 from mmseg_guard.guard.plan_watch import LivePlan
+from mmseg_guard.guard.scoring_v0 import Scoring
 from mmseg_guard.hook import GuardHook
 from mmseg_guard.openmmlab.callers import calling_configs
 from mmseg_guard.openmmlab.config import listed_hooks
@@ -26,6 +28,7 @@ from mmseg_guard.openmmlab.read.components import Component
 from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
 from mmseg_guard.openmmlab.registries import add_to
 from mmseg_guard.openmmlab.validation_v0 import evaluation_hook, predict
+from mmseg_guard.rules.learning.non_finite_loss import loss_terms
 
 
 def _read_run(runner: Any, train_loader: Any, report: Report) -> RunSpec:
@@ -70,8 +73,32 @@ def _validation(runner: Any, model: Any) -> Validation | None:
     return Validation(hook.dataloader, functools.partial(predict, model), new_metric)
 
 
+def _unwrapped(runner: Any) -> Any:
+    return runner.model.module if is_module_wrapper(runner.model) else runner.model
+
+
+def _trainee(runner: Any) -> Trainee:
+    folders = [str(hook.out_dir) for hook in runner.hooks if getattr(hook, 'out_dir', None)]
+    has_scaler = any(hasattr(hook, 'loss_scaler') for hook in runner.hooks)
+    return Trainee(_unwrapped(runner), has_scaler, [*folders, runner.work_dir or ''])
+
+
+def _watched_validation(guard: Guard, runner: Any, hook: Any, validate: Callable[..., Any], *arguments: Any) -> Any:
+    """Only the built-in hook is known to come here on every rank."""
+    scores_each_batch = bool(getattr(hook, 'pre_eval', False))
+    with Scoring(guard, VAL, runner.model, hook.dataloader, scores_each_batch):
+        result = validate(*arguments)
+    is_shared = scores_each_batch and runner.world_size > 1
+    part = Component('', built=hook)
+    if is_shared and not (part.is_built_in and part.is_a('DistEvalHook')):
+        guard.learning.skip_scoring(f'{part.name} shares the samples among the ranks in its own way')
+    else:
+        guard.learning.end_scoring(VAL, is_shared)
+    return result
+
+
 def _live_run(runner: Any, train_loader: Any) -> LiveRun:
-    model = runner.model.module if is_module_wrapper(runner.model) else runner.model
+    model = _unwrapped(runner)
     iterations_left = (runner.max_iters or 0) - runner.iter
     return LiveRun(model, runner.hooks, train_loader, iterations_left, functools.partial(_validation, runner, model))
 
@@ -107,7 +134,7 @@ class SegGuardHook(GuardHook, Hook):
         # A config may list the hook in both places.
         if next(hook for hook in runner.hooks if isinstance(hook, SegGuardHook)) is not self:
             return
-        self.after_run(runner)
+        self._patches.close()
         self._guard = guard = Guard(self.settings, runner.work_dir, runner.logger)
         self._has_started = False
         self._patches.model_steps(runner.model, functools.partial(_checked_step, guard))
@@ -137,14 +164,19 @@ class SegGuardHook(GuardHook, Hook):
         watch_evaluation(guard.spec, guard.check_samples)
         live_plan = functools.partial(_live_plan, runner, guard.spec.config)
         guard.get_ready(live_plan, functools.partial(_live_run, runner, train_loader))
+        guard.begin_training(functools.partial(_trainee, runner), runner.iter, runner.max_iters)
+        # The scores of several validation sets would be taken for those of one.
+        for hook in [hook for hook in runner.hooks if hasattr(hook, 'dataloader')][:1]:
+            self._patches.evaluation_hook(hook, functools.partial(_watched_validation, guard, runner, hook))
 
     def after_train_iter(self, runner: Any) -> None:
-        loss = runner.outputs.get('log_vars', {}).get('loss')
-        if self._guard and isinstance(loss, float):
-            self._guard.check_loss(loss, runner.iter + 1)
+        if self._guard:
+            self._guard.check_loss(loss_terms(runner.outputs.get('log_vars', {})), runner.iter + 1)
 
     def after_run(self, runner: Any) -> None:
         self._patches.close()
+        if self._guard and self._has_started:
+            self._guard.finish()
 
 
 def _checked_step(guard: Guard, step: Callable[..., Any], batch: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -1,9 +1,9 @@
 """The catalogue of rules.
 
-A rule is one module in data/, config/, plan/, failures/ or system/. Its name gives the code, and its docstring is the
-rule's page. Its functions marked with ``@check`` are run on the kind of facts that they name, and those marked with
-``@explains`` are its entries in the table of failures. failures/ holds no check, so a run in which nothing raises never
-loads it.
+A rule is one module in data/, config/, plan/, learning/, failures/ or system/. Its name gives the code, and its
+docstring is the rule's page. Its functions marked with ``@check`` are run on the kind of facts that they name, and
+those marked with ``@explains`` are its entries in the table of failures. failures/ holds no check, so a run in which
+nothing raises never loads it.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from mmseg_guard.core.findings import Finding
 from mmseg_guard.core.report import Report
 from mmseg_guard.errors import Unknown
 
-_FOLDERS_WITH_CHECKS = ('data', 'config', 'plan', 'system')
+_FOLDERS_WITH_CHECKS = ('data', 'config', 'plan', 'learning', 'system')
 _FOLDERS = (*_FOLDERS_WITH_CHECKS, 'failures')
 ANY_ERROR = '*'
 

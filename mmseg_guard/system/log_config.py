@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
+import warnings
 from typing import Any
 
 from mmseg_guard.core.config_files import ConfigFile
 
-_MARK = b' - Config: '
+CONFIG_MARK = b' - Config: '
 # Far beyond any real config. They bound the time and the recursion that a damaged log can cost.
 _MAX_BYTES, _MAX_DEPTH = 200_000, 40
 _NAME = re.compile(r' ?(\w{1,100}) ?= ?')
@@ -18,15 +19,19 @@ _TOKEN = re.compile(r"""'(?:[^'\\]|\\.){0,2000}'|"(?:[^"\\]|\\.){0,2000}"|[\[\](
 
 def find_config(text: bytes) -> dict[str, Any]:
     """The settings of the last config in folded text. A setting that is not a literal is left out."""
-    start = text.rfind(_MARK)
+    start = text.rfind(CONFIG_MARK)
     if start < 0:
         return {}
-    source = text[start + len(_MARK) : start + _MAX_BYTES].decode('utf-8', 'replace')
+    source = text[start + len(CONFIG_MARK) : start + _MAX_BYTES].decode('utf-8', 'replace')
     settings = {}
     name = _NAME.match(source)
     while name:
         end = _end_of_value(source, name.end())
-        with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        with contextlib.suppress(
+            SyntaxError, ValueError, TypeError, RecursionError, MemoryError
+        ), warnings.catch_warnings():
+            # Python would warn of each backslash in a path of Windows.
+            warnings.simplefilter('ignore')
             settings[name[1]] = _literal(ast.parse(source[name.end() : end], mode='eval').body)
         name = _NAME.match(source, end)
     return settings

@@ -91,3 +91,17 @@ def test_the_next_command_names_the_users_config():
 def test_a_halt_by_the_guard_is_repeated():
     report = diagnose('GuardError:\nerror[device-not-current]: the model is on cuda:5\n  effect:   a crash\n')
     assert codes(report) == [logs.DEVICE]
+
+
+@pytest.mark.parametrize(
+    ('line', 'code', 'advice'),
+    [
+        ('EncoderDecoder is not in the model registry', 'unregistered-type', 'default_scope'),
+        ('EncoderDecoder is not in the models registry', 'unregistered-type', 'custom_imports'),
+        ('Default process group has not been initialized', 'syncbn-not-distributed', "type='BN'"),
+        ("cannot import name 'revert_sync_batchnorm'", 'broken-install', 'mmcv-full'),
+    ],
+)
+def test_a_bare_line(line, code, advice):
+    (finding,) = diagnose(line).findings
+    assert (finding.code, advice in finding.help) == (code, True)

@@ -40,9 +40,9 @@ def add_import(project, module):
         imports.append(module)
 
 
-def weights(project):
+def weights(project, iteration=3):
     """As the last run saved them."""
     trust = dict(weights_only=False) if TORCH >= (2, 4) else {}
-    path = project.root / project.config['work_dir'] / 'iter_3.pth'
+    path = project.root / project.config['work_dir'] / f'iter_{iteration}.pth'
     state = torch.load(path, map_location='cpu', **trust)['state_dict']
     return {name: weight.numpy().tobytes() for name, weight in state.items()}

@@ -36,7 +36,7 @@ def _count_waits():
 
 @HOOKS.register_module()
 class CountWaits(Hook):
-    """Prints how often Python waited for the device, from the second iteration to the end of the run."""
+    """Prints how often Python waited for the device, in the training steps after the first."""
 
     def before_run(self, runner):
         _count_waits()
@@ -45,9 +45,9 @@ class CountWaits(Hook):
     def after_train_iter(self, runner, *_, **__):
         if runner.iter == 0:
             _waits.clear()
-
-    def after_run(self, runner):
-        print(f'\nwaits: {json.dumps(_waits, sort_keys=True)}', flush=True)
+        # The last one ends in a validation.
+        if runner.iter == runner.max_iters - 2:
+            print(f'\nwaits: {json.dumps(_waits, sort_keys=True)}', flush=True)
 
 
 @HOOKS.register_module()

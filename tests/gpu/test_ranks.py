@@ -2,11 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 import torch
 
 from tests.gpu.outcomes import assert_all_was_checked, assert_no_crash, make_repeatable, weights
-from tests.harness.project import MAJOR, stripes, with_stray
+from tests.harness.learning import learnable, logged_ious, paint
+from tests.harness.project import MAJOR, SIDE, stripes, with_stray
 from tests.harness.runs import TOOLS, Finished, free_port, run_ranks
 from tests.harness.support import run
 
@@ -90,3 +92,23 @@ def test_with_no_scan_the_rank_that_meets_the_label_halts(project, gpu, ranks):
     project.iterations(20)
     project.save('ann/train/3.png', with_stray(stripes(3), 7))
     assert_halted(project, train(project, gpu, ranks))
+
+
+def test_the_ranks_count_each_validation_pixel_once(project, gpu, ranks):
+    """There are three images, so the sampler gives one of them to both ranks."""
+    learnable(project, 30)
+    paint(project, files={'val': 3})
+    make_repeatable(project)
+    finished = train(project, gpu, ranks)
+    assert finished.status == 0, finished.output
+    assert_all_was_checked(project)
+    history, guarded = project.saved_report()['history'], weights(project, 30)
+    assert np.sum(history['confusion']) == 3 * SIDE * SIDE
+    assert [100 * iou for iou in history['scores'][-1]['iou']] == pytest.approx(
+        logged_ious(finished.output)[-3:], abs=0.011
+    )
+    assert finished.output.count('mmseg_guard result: ') == 1
+    project.unguarded()
+    stock = train(project, gpu, ranks)
+    if gpu == 'simulated':
+        assert (weights(project, 30), logged_ious(stock.output)) == (guarded, logged_ious(finished.output))

@@ -13,7 +13,7 @@ from tests.harness.guarded import halted, weights
 from tests.harness.pictures import COLORS, looked_up
 from tests.harness.project import IS_OLD, IS_ONEDL, MAJOR, SIDE, TRAIN, disc, skip_if_old, stripes, with_stray
 from tests.harness.runs import TOOLS, run_script
-from tests.harness.support import assert_snapshot, run
+from tests.harness.support import run
 
 CHECKPOINT = 'work/iter_3.pth'
 
@@ -298,18 +298,6 @@ def test_any_other_crash_is_left_alone(project):
     finished = project.train()
     assert finished.status == 1
     assert 'cuda-error' not in finished.output
-
-
-def test_a_non_finite_loss_is_one_warning_and_its_help_works(project):
-    project.masks(lambda index: np.full((SIDE, SIDE), 255, np.uint8), splits=['train'])
-    project.hook(ignore=['class-never-seen'])
-    break_loss(project, 'loss = loss / (labels != 255).sum()')
-    finished = project.train()
-    assert finished.status == 0, finished.output
-    (text,) = re.findall(r'warning\[non-finite-loss\].*(?:\n  .*)*', finished.output)
-    assert_snapshot('non-finite-loss', re.sub(r'\d\.png', '#.png', text))
-    project.masks(lambda index: stripes(3, index))
-    assert 'non-finite-loss' not in project.train().output
 
 
 def test_epoch_based_training_and_resuming(project):

@@ -291,5 +291,5 @@ def test_stays_quiet_and_trains(project, make, check_warns, warnings):
     assert trained.status == 0, trained.output
     assert [finding['code'] for finding in project.saved_report()['findings']] == warnings
     assert project.saved_skips('crashed') == []
-    notes = trained.output.count('mmseg_guard: train: ')
+    notes = len(re.findall('mmseg_guard: (?:train|not checked): ', trained.output))
     assert trained.output.count('mmseg_guard:') - notes == 1 + len(warnings), trained.output

@@ -52,6 +52,7 @@ def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **k
     from mmseg_guard.guard.file_watch import files_read
     from mmseg_guard.guard.guard import Guard
     from mmseg_guard.guard.plan_watch import LivePlan
+    from mmseg_guard.guard.scoring_v0 import Scoring
     from mmseg_guard.guard.v0 import SegGuardHook
     from mmseg_guard.openmmlab.read.run import BuiltSplit, read_built
 
@@ -67,6 +68,11 @@ def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **k
     # The script has loaded its checkpoint just before.
     checkpoint = next((('the checkpoint', file.path) for file in reversed(files_read())), None)
     guard.get_ready(functools.partial(LivePlan, checkpoint))
+    scores_each_batch = bool(given.get('pre_eval'))
+    scoring = Scoring(guard, TEST, model, loader, scores_each_batch)
+    # Without pre_eval the script scores after the test, and then on rank 0 alone.
+    end_scoring = functools.partial(guard.learning.end_scoring, TEST, is_shared=scores_each_batch)
+    launch.after_success += [scoring.close, end_scoring, guard.finish]
     return guard.run_stage(lambda: 0, test, *arguments, **keywords)
 
 

@@ -14,14 +14,18 @@ import jinja2
 
 from mmseg_guard.common.wording import count, percent, rate_text
 from mmseg_guard.core.findings import ERROR, WARNING, Example, urgency
+from mmseg_guard.core.history import History, State
 from mmseg_guard.core.images import Comparison
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.summary import SplitSummary
+from mmseg_guard.render.history import outcome
 from mmseg_guard.render.html.colours import MARK, css, label_colour
+from mmseg_guard.render.html.history import class_name, class_rows, draw_doubt, loss_chart, matrix
 from mmseg_guard.render.html.overlays import draw_comparison, draw_crop, draw_overlay
 from mmseg_guard.render.html.pictures import draw_example
 from mmseg_guard.render.plan import plan_lines, rate_points
 from mmseg_guard.render.text import printable, verdict
+from mmseg_guard.rules.shared.learning import score_text
 from mmseg_guard.version import __version__
 
 # In bytes. Words are placed first and pictures get what is left. The 300 kB up to 5 MB are for the page's frame.
@@ -29,6 +33,7 @@ PAGE_BUDGET = 4_700_000
 _FINDINGS_BUDGET = 2_500_000
 _SPLITS_BUDGET = 1_000_000
 _COVERAGE_BUDGET = 200_000
+_HISTORY_BUDGET = 1_200_000
 # What the page wraps round each part that it is handed.
 _WRAPPING = 500
 
@@ -105,10 +110,11 @@ class _Share(NamedTuple):
     suspect: bool
 
 
-def render_html(report: Report, title: str = '', seconds: float = 60) -> str:
+def render_html(report: Report, title: str = '', seconds: float = 60, drawn: dict[object, str] | None = None) -> str:
     """The whole page. It loads nothing, runs nothing, and stays under 5 MB as UTF-8.
 
-    The pictures of the splits that are not drawn within ``seconds`` are left out.
+    The pictures of the splits that are not drawn within ``seconds`` are left out. ``drawn`` keeps them for the next
+    page of the same report.
     """
     templates = _templates()
     parts: Any = templates.get_template('parts.html').module
@@ -121,12 +127,16 @@ def render_html(report: Report, title: str = '', seconds: float = 60) -> str:
     finding_cards = [_Card(*pair) for pair in zip(findings, diagnoses)]
     split_cards = [_Card(*pair) for pair in zip(report.splits, charts)]
     _add_examples(finding_cards, report, parts, budget)
-    _add_sheets(split_cards, parts, budget, time.monotonic() + seconds)
+    curves, doubts = _history_parts(report.history, budget)
+    _add_sheets(split_cards, parts, budget, time.monotonic() + seconds, {} if drawn is None else drawn)
     return templates.get_template('report.html').render(
         report=report,
         title=title,
-        verdict=verdict(report).capitalize(),
+        verdict=_headline(report),
+        outcome=outcome(report.history),
         tone=_tone(report),
+        curves=curves,
+        doubts=doubts,
         findings=finding_cards,
         splits=split_cards,
         checked=checked,
@@ -137,9 +147,30 @@ def render_html(report: Report, title: str = '', seconds: float = 60) -> str:
     )
 
 
+def _headline(report: Report) -> str:
+    """A run that has crashed is no success, even where we have found no cause."""
+    if report.history and report.history.state is State.CRASHED and not report.errors:
+        return 'The run crashed'
+    return verdict(report).capitalize()
+
+
+def _history_parts(history: History | None, budget: _Budget) -> tuple[list[str], list[str]]:
+    """The curves with the matrix, and the figures of the doubtful pairs."""
+    if history is None:
+        return [], []
+    parts: Any = _templates().get_template('history.html').module
+    classes = class_rows(history, 160, 28) if history.scores else []
+    confusion = None if history.confusion is None else matrix(history.confusion)
+    curves = parts.curves(history, loss_chart(history, 800, 120), classes, confusion)
+    with_maps = (doubt for doubt in history.doubts if doubt.labels is not None)
+    figures = (parts.doubt(history, doubt, draw_doubt(doubt, history)) for doubt in with_maps)
+    kept = budget.first_of([curves] if curves.strip() else [], min(budget.left, _HISTORY_BUDGET))
+    return kept, budget.first_of(figures, min(budget.left, _HISTORY_BUDGET))
+
+
 def _tone(report: Report) -> str:
     """The CSS class of the verdict."""
-    if report.errors:
+    if report.errors or (report.history and report.history.state is State.CRASHED):
         return ERROR
     if report.findings or report.crashed or report.read_no_label:
         return WARNING
@@ -194,27 +225,25 @@ def _sheet_jobs(cards: list[_Card]) -> list[_SheetJob]:
     return sorted(jobs, key=lambda job: job.turn)
 
 
-def _add_sheets(cards: list[_Card], parts: Any, budget: _Budget, deadline: float) -> None:
+def _add_sheets(cards: list[_Card], parts: Any, budget: _Budget, deadline: float, drawn: dict[object, str]) -> None:
     has_room = True
     for job in _sheet_jobs(cards):
-        has_room = has_room and time.monotonic() < deadline and _add_to_sheet(job, parts, budget)
+        key = job.card.subject.name, job.example.mask, job.label
+        if has_room and key not in drawn and time.monotonic() < deadline:
+            drawn[key] = _draw_for_sheet(job, parts)
+        has_room = has_room and key in drawn and budget.admits(drawn[key])
         if not has_room:
             job.card.figures_left_out = True
+        elif job.label is None:
+            job.card.figures.append(drawn[key])
+        else:
+            job.card.crops.setdefault(job.label, []).append(drawn[key])
 
 
-def _add_to_sheet(job: _SheetJob, parts: Any, budget: _Budget) -> bool:
-    """Whether the picture fits into the page."""
+def _draw_for_sheet(job: _SheetJob, parts: Any) -> str:
     if job.label is None:
-        part = parts.overlay(draw_overlay(job.example, job.card.subject))
-    else:
-        part = parts.crop(draw_crop(job.example, job.card.subject, job.label))
-    if not budget.admits(part):
-        return False
-    if job.label is None:
-        job.card.figures.append(part)
-    else:
-        job.card.crops.setdefault(job.label, []).append(part)
-    return True
+        return parts.overlay(draw_overlay(job.example, job.card.subject))
+    return parts.crop(draw_crop(job.example, job.card.subject, job.label))
 
 
 def _is_class(label: int, split: SplitSummary) -> bool:
@@ -279,8 +308,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        name=_name, passages=_passages, counted=count, percent=percent, rate=rate_text, file=os.path.basename
-    )
+    environment.filters.update(name=_name, passages=_passages, file=os.path.basename)
+    environment.filters.update(counted=count, percent=percent, rate=rate_text, score=score_text)
+    environment.globals['class_name'] = class_name
     environment.globals['colour_of'] = lambda label, split: css(label_colour(label, split))
     return environment

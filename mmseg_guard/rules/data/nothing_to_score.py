@@ -17,6 +17,7 @@ Score a split that has labels. For a benchmark's test split, write the predictio
 
 from __future__ import annotations
 
+import math
 from typing import Iterator
 
 from mmseg_guard.common.wording import count
@@ -24,6 +25,7 @@ from mmseg_guard.core.dataset import TEST, VAL, splits_text
 from mmseg_guard.core.findings import ERROR, WARNING, Finding
 from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
+from mmseg_guard.system.training_log import LoggedRun
 
 
 @check(MeasuredRun, 'that each scored split has labels', needs=Needs.MASKS, symptom_of=['binary-mask-255'])
@@ -49,4 +51,18 @@ def find_blank_splits(run: MeasuredRun) -> Iterator[Finding]:
             found=f'only {dataset.metric_ignore} in {count(sum(stats.total for stats in all_stats), "mask")}',
             effect='no crash; every score is nan',
             cause=str(split),
+        )
+
+
+@check(LoggedRun, 'that each scored split has labels')
+def find_blank_table(run: LoggedRun) -> Iterator[Finding]:
+    scores = [score for table in run.tables[-1:] for column in table.columns.values() for score in column]
+    if scores and all(map(math.isnan, scores)):
+        yield Finding(
+            'nothing-to-score',
+            ERROR,
+            'every label of the scored split is ignored',
+            'point that split at masks that have labels',
+            found='every score of the last table is nan',
+            effect='no crash; the run gives no score',
         )

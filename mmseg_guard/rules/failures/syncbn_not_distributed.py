@@ -7,7 +7,7 @@ Notebooks, own scripts and older versions do not.
 
 ## How it is detected
 
-From an error about the process group, or about the CPU, inside BatchNorm.
+From an error about the process group, or about the CPU, inside BatchNorm. With no traceback, the error alone is enough.
 
 ## How to fix it
 
@@ -24,7 +24,7 @@ from mmseg_guard.rules.failure_table import Cause, explains
 from mmseg_guard.rules.shared.remedies import set_value
 
 
-@explains('Default process group (?:is not|has not been) initialized', r'/batchnorm\.py ')
+@explains('Default process group (?:is not|has not been) initialized', r'/batchnorm\.py ', needs_frames=False)
 @explains('SyncBatchNorm expected input tensor to be on GPU|SyncBatchNorm is only supported within')
 def no_process_group(run: FailedRun, match: Match[str]) -> Cause:
     changes = [set_value(f'{part.key}.type', 'BN') for part in run.config.parts('model') if part.name == 'SyncBN']

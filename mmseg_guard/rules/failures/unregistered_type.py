@@ -33,7 +33,9 @@ _LIKENESS = 0.85
 @explains(NOT_REGISTERED, rank=45)
 def no_default_scope(run: FailedRun, match: Match[str]) -> Cause | None:
     name, registry = match.groups()
-    if not registry.startswith('mmengine::') or run.config.get('default_scope'):
+    # Older releases of mmengine do not name the scope. mmcv's registry is 'models'.
+    is_mmengines = registry.startswith('mmengine::') or (registry, name) == ('model', 'EncoderDecoder')
+    if not is_mmengines or run.config.get('default_scope'):
         return None
     # Without the config, only a class that every mmseg has shows that the scope is at fault.
     if not run.config and name != 'EncoderDecoder':

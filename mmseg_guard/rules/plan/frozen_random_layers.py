@@ -27,6 +27,7 @@ from mmseg_guard.core.weights import Tensor, Weights, asks_to_freeze
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.remedies import set_value
 from mmseg_guard.rules.shared.weights import Misfit, names_text, other_stem
+from mmseg_guard.system.training_log import LoggedRun
 
 
 def _is_a_random_layer(tensor: Tensor) -> bool:
@@ -70,3 +71,27 @@ def find_frozen_random_layers(weights: Weights) -> Iterator[Finding]:
             fix=remedy.fix,
             cause=part,
         )
+
+
+@check(LoggedRun, 'that frozen layers are loaded', symptom_of=['weights-not-loaded'])
+def find_logged_frozen_layers(run: LoggedRun) -> Iterator[Finding]:
+    """mmseg's ResNets freeze their first layers from ``frozen_stages=0`` on, and load nothing unasked."""
+    config, key = run.config, 'model.backbone.frozen_stages'
+    stages, kind = config.get(key), str(config.get('model.backbone.type'))
+    if not (run.steps and isinstance(stages, int) and stages >= 0 and kind in ('ResNet', 'ResNetV1c', 'ResNetV1d')):
+        return
+    sources = ('pretrained', 'init_cfg', 'backbone.pretrained', 'backbone.init_cfg')
+    is_pretrained = any(config.get(f'model.{source}') for source in sources)
+    first_layers = [name for load in run.loads for name in load.missing if name in ('stem.0.weight', 'conv1.weight')]
+    if run.start or config.get('load_from') or (is_pretrained and not first_layers):
+        return
+    yield Finding(
+        'frozen-random-layers',
+        WARNING,
+        'the backbone has layers that are random and frozen',
+        f'load weights that fit them\nor {set_value(key, -1).words}',
+        config_keys=(key,),
+        found=f'{key} is {stages}',
+        origin=f'the file of weights lacks {first_layers[0]}' if first_layers else 'the config loads no weights',
+        effect='they stay random for the whole run, and the scores stay low',
+    )

@@ -19,6 +19,9 @@ greatest value of a tensor there. So it does not matter how a backbone renames t
 It is an error if the part got nothing, or in testing if a tensor that predicts is missing. It is a warning if the part
 got under two thirds of its numbers from a file of another architecture. A new classifier is normal in training.
 
+In a log, `doctor` reads the keys that mmseg lists. It warns where the missing keys are the unexpected ones with
+another prefix, or where many tensors of the backbone have another shape. In a test, a missing classifier is an error.
+
 ## How to fix it
 
 Follow the help, which depends on the cause. The line `weights:` of the plan then says what each part starts from.
@@ -29,14 +32,23 @@ from __future__ import annotations
 import re
 from typing import Iterator, Sequence
 
-from mmseg_guard.common.wording import count, percent
+from mmseg_guard.common.wording import count, listing, percent
 from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.findings import ERROR, WARNING, Finding, Severity
 from mmseg_guard.core.weights import Tensor, WeightFile, WeightRequest, Weights, within
 from mmseg_guard.errors import Unknown
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.remedies import set_value
-from mmseg_guard.rules.shared.weights import Misfit, names_text, other_architecture, shape_text, why_nothing_fits
+from mmseg_guard.rules.shared.weights import (
+    ITS_OWN_CONFIG,
+    Misfit,
+    logged_misfit,
+    names_text,
+    other_architecture,
+    shape_text,
+    why_nothing_fits,
+)
+from mmseg_guard.system.training_log import LoggedLoad, LoggedRun
 
 # ResNet-18 fills half of ResNet-34, and ResNet-50 a little more than half of ResNet-101.
 _LEAST_SHARE = 2 / 3
@@ -124,10 +136,7 @@ def _other_classes(weights: Weights, missing: Sequence[Tensor], file: WeightFile
         if other and tensor.name.endswith(_CLASSIFIER) and other.shape[1:] == tensor.shape[1:]:
             key = f'{weights.key}.{tensor.name[: -len(_CLASSIFIER)]}num_classes'
             origin = f'the checkpoint has {count(other.shape[0], "class")}, and the config has {tensor.shape[0]}'
-            words = (
-                'test with the config that this checkpoint was trained with; training saves it in the work_dir\n'
-                f'or {set_value(key, other.shape[0]).words}, and list those classes'
-            )
+            words = f'{ITS_OWN_CONFIG}\nor {set_value(key, other.shape[0]).words}, and list those classes'
             return Misfit(f'{origin}: {tensor.name} is {shape_text(other)} there', Remedy(words, (key,)))
     return None
 
@@ -182,3 +191,27 @@ def find_unloaded_parts(weights: Weights) -> Iterator[Finding]:
             yield from _lacks_in_testing(weights, request, request.file)
         elif request.file:
             yield from _got_little(weights, request, request.file)
+
+
+def _is_of_a_whole_model(load: LoggedLoad) -> bool:
+    return any(name.startswith(('backbone.', 'decode_head.')) for name in (*load.missing, *load.other_shapes))
+
+
+@check(LoggedRun, 'the keys that each load has missed', rank=10)
+def find_logged_misfits(run: LoggedRun) -> Iterator[Finding]:
+    # A test first fills the backbone, in some releases, and then loads its checkpoint.
+    loads = [load for load in run.loads if not run.is_a_test or _is_of_a_whole_model(load)]
+    for load in loads:
+        misfit = logged_misfit(load, run.is_a_test)
+        if misfit:
+            unfilled = [*load.missing, *load.other_shapes]
+            yield Finding(
+                'weights-not-loaded',
+                ERROR if run.is_a_test and f'decode_head.{_CLASSIFIER}' in unfilled else WARNING,
+                'the test scored random weights' if run.is_a_test else 'a file of weights did not reach the model',
+                misfit.remedy.words,
+                found=f'{count(len(unfilled), "tensor")} did not come from {load.source}: {listing(unfilled, 2)}',
+                origin=misfit.origin,
+                effect=_IN_TESTING if run.is_a_test else _IN_TRAINING,
+            )
+            return

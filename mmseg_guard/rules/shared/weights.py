@@ -10,10 +10,15 @@ from mmseg_guard.common.wording import command_line, listing
 from mmseg_guard.core.edits import Remedy
 from mmseg_guard.core.weights import Tensor, WeightFile, WeightRequest, Weights, within
 from mmseg_guard.rules.shared.remedies import all_of, set_value
+from mmseg_guard.system.training_log import LoggedLoad
 
 # mmseg takes the weights from these places in a file.
 _PLACES_READ = ('', 'state_dict')
 _NAMES_SHOWN = 2
+# In a log, fewer keys than this may be those of a head.
+_MANY_KEYS = 4
+_TEST_A_WHOLE_MODEL = 'test a checkpoint that training has saved, from its work_dir'
+ITS_OWN_CONFIG = 'test with the config that this checkpoint was trained with; training saves it in the work_dir'
 # The first layer of ResNet, and that of ResNetV1c and ResNetV1d.
 _STEMS = {'conv1.weight': 'ResNet', 'stem.0.weight': 'ResNetV1c'}
 
@@ -93,7 +98,7 @@ def _under_other_names(weights: Weights, request: WeightRequest, file: WeightFil
         takes_prefix = not part or weights.backbone_takes_prefix
     origin = '; '.join(causes)
     if weights.is_testing and part:
-        return Misfit(origin, Remedy('test a checkpoint that training has saved, from its work_dir'))
+        return Misfit(origin, Remedy(_TEST_A_WHOLE_MODEL))
     if not is_misplaced and not weights.is_testing and takes_prefix:
         return Misfit(origin, _as_init_cfg(weights, request, part, prefix))
     if not (is_misplaced or prefix):
@@ -143,3 +148,40 @@ def why_nothing_fits(weights: Weights, request: WeightRequest, file: WeightFile)
             return _under_other_names(weights, request, file, part, prefix)
     part_key = f'{weights.key}.{request.part}'.rstrip('.')
     return other_architecture(within(weights.tensors, request.part), file, part_key)
+
+
+def _common_prefix(longer: Sequence[str], shorter: Sequence[str], missing: int) -> str:
+    """What ``longer`` has before the names of ``shorter``. Empty unless it explains many of the missing keys."""
+    names = set(shorter)
+    prefixes: collections.Counter[str] = collections.Counter()
+    for name in longer:
+        starts = (place + 1 for place, letter in enumerate(name) if letter == '.')
+        prefixes.update(name[:start] for start in starts if name[start:] in names)
+    enough = max(_MANY_KEYS, missing / 2)
+    return next((prefix for prefix, fitting in prefixes.most_common(1) if fitting >= enough), '')
+
+
+def logged_misfit(load: LoggedLoad, is_a_test: bool) -> Misfit | None:
+    """From the keys that a log lists. None for those that good runs list too."""
+    backbone = [name for name in load.missing if name.startswith('backbone.')]
+    in_file = _common_prefix(load.unexpected, load.missing, len(load.missing))
+    if in_file:
+        advice = f"give the file as init_cfg=dict(type='Pretrained', checkpoint={load.source!r}, prefix={in_file!r})"
+        if in_file == 'backbone.':
+            advice = f'give the file as load_from\nor {advice}'
+        return Misfit(f'the names in the file start with {in_file!r}', Remedy(advice))
+    if _common_prefix(backbone, load.unexpected, len(backbone)) == 'backbone.':
+        advice = "give the file as the backbone's init_cfg or as model.pretrained, and not as load_from"
+        origin = 'the file holds a backbone alone, and was loaded into the whole model'
+        return Misfit(origin, Remedy(_TEST_A_WHOLE_MODEL if is_a_test else advice))
+    classes = load.other_shapes.get('decode_head.conv_seg.weight')
+    if is_a_test and classes and classes[0] != classes[1]:
+        return Misfit(
+            f'the checkpoint has {classes[0]} classes, and the config has {classes[1]}', Remedy(ITS_OWN_CONFIG)
+        )
+    unfilled = [name for name in (*load.missing, *load.other_shapes) if not name.startswith('auxiliary_head.')]
+    # A backbone may resize its tables of positions after the load.
+    reshaped = [name for name in load.other_shapes if name.endswith('.weight') and 'head' not in name]
+    if len(reshaped) >= _MANY_KEYS or (is_a_test and any(name.endswith('.weight') for name in unfilled)):
+        return Misfit('the file is of another architecture', Remedy('use a file that was made for this architecture'))
+    return None

@@ -7,7 +7,7 @@
 | `MMCV==2.2.0 is used but incompatible` | mmcv is out of range; mmseg 1.2.2 needs `<2.2.0`, and does not say so |
 | `No module named 'mmcv._ext'` | mmcv has no compiled ops: `mmcv-lite`, or `mmcv` 1.x in place of `mmcv-full` |
 | `undefined symbol` in `mmcv/_ext` | mmcv was compiled for another torch |
-| `No module named 'mmcv.runner'` | code for mmseg 0.x met mmcv 2 |
+| `No module named 'mmcv.runner'`, `cannot import name 'revert_sync_batchnorm'` | code for mmseg 0.x met mmcv 2 |
 | `No module named 'ftfy'` | mmseg 1.2 imports `ftfy` and `regex` without requiring them |
 | `FormatCode() got an unexpected keyword argument 'verify'` | yapf is too new for this mmcv or mmengine |
 | `No module named 'pkg_resources'` | setuptools is too new |
@@ -100,7 +100,13 @@ _TRAPS = (
         '  pip install -U openmim && mim install "mmcv<2.2"\nor, for mmseg 0.x:\n  mim install mmcv-full',
     ),
     (
-        ("No module named 'mmcv.runner'", "No module named 'mmcv.parallel'", "cannot import name 'Config' from 'mmcv'"),
+        (
+            "No module named 'mmcv.runner'",
+            "No module named 'mmcv.parallel'",
+            "cannot import name 'Config' from 'mmcv'",
+            # The first import of mmseg 0.x's train.py that fails.
+            "cannot import name 'revert_sync_batchnorm'",
+        ),
         'code written for mmcv 1.x met mmcv 2',
         replace_mmcv('mmcv-full'),
     ),

@@ -1,0 +1,1 @@
+"""Rules about how a run learns. The hook and `doctor` give them the same facts."""
