@@ -32,6 +32,7 @@ setup(
         'Jinja2>=2.10',
         'platformdirs>=2.0',
         'wrapt>=1.14',
+        'PyYAML>=3.13',
         'landlock>=1.0.0.dev4,<2; sys_platform == "linux"',
         'mslex>=1.1; sys_platform == "win32"',
         # Later releases ask for a later numpy, and pip would upgrade the user's to satisfy them.

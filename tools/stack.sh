@@ -7,7 +7,7 @@ name=${1:?usage: tools/stack.sh mmseg1|mmseg0|onedl|mmseg021|mmseg011|bare37|bar
 repo=$(cd "$(dirname "$0")/.." && pwd)
 prefix=${MMSEG_GUARD_STACKS:-$repo/.stacks}/$name
 python=$prefix/bin/python
-ours=(Pillow rich click Jinja2 'tifffile<2027' platformdirs wrapt mslex pycocotools 'landlock>=1.0.0.dev4,<2' pytest)
+ours=(Pillow rich click Jinja2 'tifffile<2027' platformdirs wrapt PyYAML mslex pycocotools 'landlock>=1.0.0.dev4,<2' pytest)
 
 conda_env() {
     local tool
@@ -80,7 +80,7 @@ stack_numpy1() {
 
 stack_lint() {
     venv
-    install 'ruff==0.14.*' 'mypy==1.18.*' types-setuptools numpy "${ours[@]}"
+    install 'ruff==0.14.*' 'mypy==1.18.*' types-setuptools types-PyYAML numpy "${ours[@]}"
 }
 
 declare -F "stack_$name" >/dev/null || { echo "unknown stack: $name" >&2; exit 2; }

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.dataset import TRAIN
@@ -20,10 +20,18 @@ from mmseg_guard.data.groups import label_pixels
 from mmseg_guard.data.stats import DatasetStats
 from mmseg_guard.errors import Unknown
 from mmseg_guard.labels.predict import MaskState
-from mmseg_guard.rules.custom_code import ABOUT_THE_LOSS, misused_channel, not_proven, right_in_training
+from mmseg_guard.rules.custom_code import (
+    ABOUT_THE_LOSS,
+    misused_channel,
+    not_proven,
+    right_in_training,
+    soft_labels_in_the_metric,
+)
 
 # Each takes a training step. Between them they hold every colour, unless there are very many.
 _MOST_COLOR_MASKS_TRIED = 8
+# What soft or multi-label masks look like to rules that expect class ids.
+_NOT_CLASS_IDS = ('label-out-of-range', 'interpolated-mask', 'color-mask')
 
 
 def untried_code(stats: DatasetStats) -> tuple[str, ...]:
@@ -66,6 +74,10 @@ class _AtTheLoss(enum.Enum):
     CORRECTED = enum.auto()
 
 
+class _Unwatched(Unknown):
+    """The step ran to its end on these labels, and nothing indexed with them."""
+
+
 def _try(spec: RunSpec, planted: PlantedLabels) -> LossTrial:
     if spec.sandbox is None:
         raise Unknown('only mmseg-guard check runs your code to see')
@@ -78,7 +90,7 @@ def _require_a_loss(trial: LossTrial) -> None:
     if trial.error:
         raise Unknown(f'on the CPU it raised {trial.error}')
     if not trial.inputs:
-        raise Unknown('its loss cannot be watched')
+        raise _Unwatched('its loss cannot be watched')
 
 
 def _follow_values(spec: RunSpec, values: Sequence[int], contract: Contract, map_name: str) -> _AtTheLoss:
@@ -146,6 +158,11 @@ def _head_of(spec: RunSpec, map_name: str) -> Head:
 def weigh_errors(spec: RunSpec, all_stats: Sequence[DatasetStats], report: Report) -> None:
     """Keep each error about labels that is proven, drop it where the model corrects them, and otherwise warn."""
     findings, any_changed = [], False
+    if any(_is_made_for_the_loss(finding, spec, all_stats) for finding in report.errors):
+        report.note_skipped(
+            'the training labels', f'they are no class ids, and {listing(spec.custom_code)} trains on them'
+        )
+        report.findings = list(_without_soft_labels(report.findings, all_stats))
     for finding in report.findings:
         weighed: Finding | None = finding
         if finding.severity == ERROR and finding.code in ABOUT_THE_LOSS:
@@ -158,6 +175,39 @@ def weigh_errors(spec: RunSpec, all_stats: Sequence[DatasetStats], report: Repor
     if any_changed:
         # The classes were counted in labels that the loss may never see.
         report.findings = [finding for finding in findings if finding.code != 'class-never-seen']
+
+
+def _is_made_for_the_loss(finding: Finding, spec: RunSpec, all_stats: Sequence[DatasetStats]) -> bool:
+    """Whether most training masks are soft or have several channels, and a custom loss takes them as they are.
+
+    A stray id is one value, or is in few masks.
+    """
+    trained = [stats for stats in all_stats if stats.dataset.split == TRAIN]
+    if finding.code not in _NOT_CLASS_IDS or not (spec.custom_code and trained):
+        return False
+    groups = [group for stats in trained for group in stats.groups.values()]
+    files = set(finding.files)
+    masks = [pair.mask for group in groups for pair in group.pairs]
+    no_classes = [label for label in label_pixels(groups) if not trained[0].contract.allows(label)]
+    if 2 * sum(mask in files for mask in masks) <= len(masks) or (finding.code != 'color-mask' and len(no_classes) < 2):
+        return False
+    try:
+        _weighed_in_the_model(finding, spec, trained)
+    except Unknown as reason:
+        return isinstance(reason, _Unwatched)
+    return False
+
+
+def _without_soft_labels(findings: Sequence[Finding], all_stats: Sequence[DatasetStats]) -> Iterator[Finding]:
+    """What is left concerns the masks that a built-in metric will count as class ids."""
+    scored = [stats for stats in all_stats if stats.dataset.split != TRAIN and not stats.dataset.custom_metric]
+    counted = {pair.mask for stats in scored for group in stats.groups.values() for pair in group.pairs}
+    for finding in findings:
+        files = [path for path in finding.files if path in counted]
+        if finding.code in _NOT_CLASS_IDS and files:
+            yield soft_labels_in_the_metric(finding, files)
+        elif finding.code not in (*_NOT_CLASS_IDS, 'loss-trains-on-ignored', 'class-never-seen'):
+            yield finding
 
 
 def _holds_any(stats: DatasetStats, files: set[str]) -> bool:

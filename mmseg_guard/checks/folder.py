@@ -19,7 +19,7 @@ from mmseg_guard.core.run import RunSpec
 from mmseg_guard.core.stored import MaskFacts
 from mmseg_guard.data.folder import Listing, list_folder
 from mmseg_guard.data.measure import measure_file
-from mmseg_guard.data.polygon_files import first_polygons, polygons_near
+from mmseg_guard.data.polygon_files import ONLY_BOXES, PolygonFormat, beside_in_yolo, first_polygons, polygons_near
 from mmseg_guard.errors import CannotRun
 
 FOLDER = 'the folder'
@@ -67,11 +67,19 @@ def _refuse_polygons(folder: MaskFolder, found: Listing) -> None:
     inside = first_polygons((os.path.join(folder.masks, name) for name in found.other_files), images)
     polygons = inside or polygons_near(folder.masks, images)
     sample = [pair.mask for pair in even_sample(found.pairs, 5)]
-    if polygons and all(_is_photo(path) for path in sample if os.path.exists(path)):
-        raise CannotRun(
-            f'{folder.masks} holds no masks: the labels are {polygons.format} polygons, such as {polygons.file}\n'
-            f'mmseg needs masks. To draw them and write a config, run:\n  {init_command(polygons.folder)}'
-        )
+    if not polygons:
+        return
+    # Masks may lie beside the polygons that they were drawn from. No mask has a file of YOLO's under its own name.
+    labelled = polygons.format == PolygonFormat.YOLO and all(map(_has_yolo_labels, sample))
+    if labelled or all(_is_photo(path) for path in sample if os.path.exists(path)):
+        advice = f'mmseg needs masks. To draw them and write a config, run:\n  {init_command(polygons.folder)}'
+        raise CannotRun(f'{folder.masks} holds no masks: {polygons}\n{ONLY_BOXES if polygons.only_boxes else advice}')
+
+
+def _has_yolo_labels(picture: str) -> bool:
+    folder, name = os.path.split(os.path.abspath(picture))
+    labels = beside_in_yolo(folder, 'images', 'labels')
+    return labels != folder and os.path.isfile(os.path.join(labels, os.path.splitext(name)[0] + '.txt'))
 
 
 def read_folder(folder: MaskFolder, report: Report) -> RunSpec:

@@ -12,7 +12,7 @@ from typing import Any, Iterator, Sequence
 
 from mmseg_guard.checks.failures import foreseen
 from mmseg_guard.common.wording import listing
-from mmseg_guard.core.config_files import config_files
+from mmseg_guard.core.config_files import COPY_OF, config_files
 from mmseg_guard.core.config_tree import ConfigPart, ConfigTree
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL, DatasetSpec, splits_text
 from mmseg_guard.core.failure import Failure, Frame, Stage
@@ -50,7 +50,8 @@ def _findings(facts: object, report: Report) -> list[Finding]:
 
 def _recipe(config: Any) -> Recipe | None:
     for file in reversed(config_files(config)):
-        match = _RECIPE.search(os.path.basename(file.path))
+        copied_from = file.text.partition(COPY_OF)[2].partition('\n')[0]
+        match = _RECIPE.search(copied_from or os.path.basename(file.path))
         if match:
             return Recipe(match[0], int(match[1]) * int(match[2] or match[3]))
     return None

@@ -13,7 +13,7 @@ from mmseg_guard.cli.options import (
     scan_options,
     scanning_options,
 )
-from mmseg_guard.cli.output import deliver_report, format_option, html_option
+from mmseg_guard.cli.output import deliver_report, format_option, html_option, verbose_option
 from mmseg_guard.core.report import SkipKind
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.rehearsal.budget import Budget
@@ -42,6 +42,7 @@ from mmseg_guard.rehearsal.budget import Budget
     metavar='N',
     help='The memory that the rehearsal may use.',
 )
+@verbose_option
 @format_option
 @html_option
 @scanning_options
@@ -54,6 +55,7 @@ def check(
     no_rehearse: bool,
     rehearse_seconds: float,
     rehearse_gb: float,
+    verbose: bool,
     output_format: str,
     html: str | None,
     ignore: tuple[str, ...],
@@ -73,4 +75,4 @@ def check(
         report = diagnose_config(config, options, not no_data, overrides, budget, checkpoint)
     if no_rehearse:
         report.note_skipped('the rehearsal', 'it was turned off', SkipKind.SILENCED)
-    return deliver_report(report, config, output_format, html)
+    return deliver_report(report, config, output_format, html, verbose)

@@ -20,6 +20,9 @@ _HEADLINE = re.compile(r'^(error|warning)\[[a-z0-9-]+\]', re.MULTILINE)
 format_option = click.option(
     '--format', 'output_format', type=click.Choice(['text', 'json']), default='text', help='How to print the report.'
 )
+verbose_option = click.option(
+    '-v', '--verbose', is_flag=True, help='List all that was checked, and each split in full.'
+)
 
 
 def write_out(text: str) -> None:
@@ -46,12 +49,12 @@ def print_text(text: str) -> None:
     write_out(text + '\n')
 
 
-def print_report(report: Report, output_format: str) -> int:
+def print_report(report: Report, output_format: str, verbose: bool = True) -> int:
     """Print the report and return the exit status that it calls for."""
     if output_format == 'json':
         write_out(render_json(report))
     else:
-        print_text(render_report(report))
+        print_text(render_report(report, verbose))
     return report.exit_status
 
 
@@ -73,9 +76,9 @@ html_option = click.option(
 )
 
 
-def deliver_report(report: Report, title: str, output_format: str, html: str | None) -> int:
+def deliver_report(report: Report, title: str, output_format: str, html: str | None, verbose: bool) -> int:
     """As ``print_report``, and it writes the page to ``html`` if that is given."""
-    status = print_report(report, output_format)
+    status = print_report(report, output_format, verbose)
     if html:
         write_html(report, title, html)
     return status

@@ -9,20 +9,32 @@ from typing import TYPE_CHECKING
 import click
 
 from mmseg_guard.cli.options import folder_options, scan_options, scanning_options
-from mmseg_guard.cli.output import deliver_report, format_option, html_option, print_text, write_html, write_out
+from mmseg_guard.cli.output import (
+    deliver_report,
+    format_option,
+    html_option,
+    print_text,
+    verbose_option,
+    write_html,
+    write_out,
+)
 from mmseg_guard.render.text import printable, render_report
 
 if TYPE_CHECKING:
     from mmseg_guard.scan.describe import Description
 
 
-def _print_description(description: Description, output_format: str) -> None:
+def _print_description(description: Description, output_format: str, verbose: bool) -> None:
     report = description.report
     if output_format == 'json':
         write_out(json.dumps({**report.to_dict(), 'splits': [], 'stored': description.record}, indent=2) + '\n')
     else:
         # The table of stored values stands in for the classes of each split.
-        blocks = [description.text, render_report(dataclasses.replace(report, splits=[])), description.next_step]
+        blocks = [
+            description.text,
+            render_report(dataclasses.replace(report, splits=[]), verbose),
+            description.next_step,
+        ]
         print_text(printable('\n\n'.join(filter(None, blocks))))
 
 
@@ -35,6 +47,7 @@ def _print_description(description: Description, output_format: str) -> None:
 )
 @folder_options
 @click.option('--deep', is_flag=True, help='Decode every image. By default about 200 are decoded.')
+@verbose_option
 @format_option
 @html_option
 @scanning_options
@@ -46,6 +59,7 @@ def scan(
     reduce_zero_label: bool,
     suffix: str,
     deep: bool,
+    verbose: bool,
     output_format: str,
     html: str | None,
     ignore: tuple[str, ...],
@@ -61,9 +75,9 @@ def scan(
         options = dataclasses.replace(options, images=None)
     folder = MaskFolder(mask_dir, num_classes or 1, images, ignore_index, reduce_zero_label, suffix)
     if num_classes:
-        return deliver_report(check_folder(folder, options), mask_dir, output_format, html)
+        return deliver_report(check_folder(folder, options), mask_dir, output_format, html, verbose)
     description = describe_folder(folder, options)
-    _print_description(description, output_format)
+    _print_description(description, output_format, verbose)
     if html:
         write_html(description.report, mask_dir, html)
     return description.report.exit_status

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 # mmcv and mmengine join the files in one text, bases first, each below a line with its path.
 _PATH_LINE = re.compile(r'^((?:/|[A-Za-z]:[\\/])[^\n]*\.py)\n', re.MULTILINE)
 
+# How a comment of `init` names the base that it has copied in full.
+COPY_OF = 'The model and its schedule are copied from '
+
 
 class ConfigFile(NamedTuple):
     path: str

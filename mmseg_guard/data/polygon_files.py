@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
+import re
 from typing import Iterable, NamedTuple
 
+from mmseg_guard.common.files import encoding_of
+from mmseg_guard.common.sampling import even_sample
 from mmseg_guard.common.values import TextEnum
 from mmseg_guard.data.names import word_split
 
@@ -14,22 +17,47 @@ from mmseg_guard.data.names import word_split
 _GLANCE_BYTES = 2**16
 # A few other JSON files may come before the annotations.
 _MOST_FILES = 5
+# An image with no object has an empty file, so more of YOLO's are tried.
+_MOST_TEXT_FILES = 50
+# A class id, and then four numbers for a box, or more for a polygon.
+_YOLO_LINE = re.compile(r'\s*\d+(?:\.0*)?(?:[ \t]+[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?){4,}\s*')
+WORDS_OF_A_BOX = 5
+ONLY_BOXES = (
+    'A box does not say which of its pixels are the object. Export the dataset for segmentation, with polygons.'
+)
 
 
 class PolygonFormat(TextEnum):
     LABELME = 'labelme'
     COCO = 'COCO'
+    YOLO = 'YOLO'
 
 
 class Polygons(NamedTuple):
     format: PolygonFormat
     file: str
-    # The folder to give to `init`: it holds the JSON files and the images, of every split.
+    # The folder to give to `init`: it holds the annotations and the images, of every split.
     folder: str
+    # True for an export that was made for detection.
+    only_boxes: bool = False
+
+    def __str__(self) -> str:
+        return f'the labels are {self.format} {"boxes" if self.only_boxes else "polygons"}, such as {self.file}'
 
 
-def polygon_format(path: str) -> PolygonFormat | None:
-    """By the keys at both ends of a JSON file, since COCO's may be half a gigabyte."""
+def yolo_line_lengths(path: str) -> list[int]:
+    """The words in each of the first lines. Empty unless the file starts as YOLO's labels do."""
+    text = ''
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, 'rb') as stream:
+            start = stream.read(_GLANCE_BYTES)
+            text = start.decode(encoding_of(start), 'replace')
+    lines = [line for line in text.splitlines() if line.strip()]
+    return [len(line.split()) for line in lines] if lines and _YOLO_LINE.fullmatch(lines[0]) else []
+
+
+def _json_format(path: str) -> PolygonFormat | None:
+    """By the keys at both ends of the file, since COCO's may be half a gigabyte."""
     ends = b''
     if os.path.isfile(path):
         with contextlib.suppress(OSError), open(path, 'rb') as stream:
@@ -43,28 +71,62 @@ def polygon_format(path: str) -> PolygonFormat | None:
     return None
 
 
+def polygon_format(path: str) -> PolygonFormat | None:
+    """None for a file that holds no polygons."""
+    if not path.lower().endswith('.txt'):
+        return _json_format(path)
+    return PolygonFormat.YOLO if any(words > WORDS_OF_A_BOX for words in yolo_line_lengths(path)) else None
+
+
+def _dataset_folder(path: str, image_folder: str) -> str:
+    """The folder above those that are named for a split, and for YOLO's labels."""
+    folder = os.path.commonpath([os.path.abspath(os.path.dirname(path)), os.path.abspath(image_folder)])
+    while word_split(os.path.basename(folder).lower()) or os.path.basename(folder).lower() == 'labels':
+        folder = os.path.dirname(folder)
+    # YOLO's class names may lie beside that folder.
+    above = os.path.dirname(folder)
+    names_are_above = path.lower().endswith('.txt') and _has_yolo_settings(above) and not _has_yolo_settings(folder)
+    return above if names_are_above else folder
+
+
+def _has_yolo_settings(folder: str) -> bool:
+    return any(os.path.isfile(os.path.join(folder, name)) for name in ('data.yaml', 'dataset.yaml'))
+
+
 def first_polygons(paths: Iterable[str], image_folder: str) -> Polygons | None:
-    """Judged by the first few JSON files among ``paths``."""
-    json_files = [path for path in paths if path.lower().endswith('.json')]
-    for path in json_files[:_MOST_FILES]:
+    """Judged by a few of the JSON and text files among ``paths``."""
+    paths = list(paths)
+    json_files = [path for path in paths if path.lower().endswith('.json')][:_MOST_FILES]
+    text_files = even_sample([path for path in paths if path.lower().endswith('.txt')], _MOST_TEXT_FILES)
+    for path in [*json_files, *text_files]:
         found = polygon_format(path)
         if found:
-            folder = os.path.commonpath([os.path.abspath(os.path.dirname(path)), os.path.abspath(image_folder)])
-            is_split = word_split(os.path.basename(folder).lower())
-            return Polygons(found, path, os.path.dirname(folder) if is_split else folder)
-    return None
+            return Polygons(found, path, _dataset_folder(path, image_folder))
+    boxes = next(filter(yolo_line_lengths, text_files), None)
+    return Polygons(PolygonFormat.YOLO, boxes, _dataset_folder(boxes, image_folder), True) if boxes else None
+
+
+def beside_in_yolo(folder: str, own: str, other: str) -> str:
+    """YOLO's labels lie where the last folder `images` of an image's path is `labels`. Failing that, beside it."""
+    parts = folder.split(os.sep)
+    places = [place for place, part in enumerate(parts) if part.lower() == own]
+    for place in places[-1:]:
+        parts[place] = other.title() if parts[place].istitle() else other
+    return os.sep.join(parts)
 
 
 def polygons_near(mask_folder: str, image_folder: str) -> Polygons | None:
-    """For a dataset whose masks are missing: polygons in its folders, or beside them where COCO keeps them."""
+    """For a dataset whose masks are missing: polygons in its folders, or where COCO and YOLO keep them."""
     image_folder = image_folder or mask_folder
     if not image_folder:
         return None
     above = os.path.dirname(os.path.normpath(image_folder))
-    places = [(mask_folder, ''), (image_folder, ''), (mask_folder, '*'), (above, 'annotations'), (above, '')]
-    for folder, below in places:
-        paths = sorted(glob.glob(os.path.join(glob.escape(folder), below, '*.json')))
-        found = first_polygons(paths, image_folder)
+    labels = beside_in_yolo(os.path.normpath(image_folder), 'images', 'labels')
+    places = [(mask_folder, '*.json'), (image_folder, '*.json'), (mask_folder, '*/*.json')]
+    places += [(above, 'annotations/*.json'), (above, '*.json')]
+    places += [(mask_folder, '*.txt'), (labels, '*.txt'), (labels, '*/*.txt')]
+    for folder, pattern in places:
+        found = first_polygons(sorted(glob.glob(os.path.join(glob.escape(folder), pattern))), image_folder)
         if found:
             return found
     return None

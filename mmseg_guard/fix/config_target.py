@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import copy
 import dataclasses
 import os
@@ -10,7 +11,6 @@ from typing import Any, Mapping, Sequence
 
 from mmseg_guard.check import judge_config, rehearse_config
 from mmseg_guard.checks.options import Options
-from mmseg_guard.common.wording import short_path
 from mmseg_guard.core.answers import Answers
 from mmseg_guard.core.dataset import DatasetSpec
 from mmseg_guard.core.edits import Edit, SetValue, WriteSplit
@@ -21,6 +21,7 @@ from mmseg_guard.errors import CannotRun
 from mmseg_guard.fix.config_text import config_text, overrides
 from mmseg_guard.fix.masks import Rewrite
 from mmseg_guard.fix.output import UNFINISHED_CONFIG, OutputFolder
+from mmseg_guard.fix.portable import Project, is_in_an_environment, without_lock_in
 from mmseg_guard.fix.settings import unshared, value_at, with_value
 from mmseg_guard.fix.target import Loader, Target
 from mmseg_guard.fix.version import config_editor
@@ -65,7 +66,7 @@ def _palette_for(names: Sequence[str], dataset: DatasetSpec) -> list[list[int]]:
 
 
 class SettingsTarget(Target):
-    """A config that is held as a plain dict. A subclass may word its text in another way."""
+    """A config that is held as a plain dict. A subclass words its text."""
 
     def __init__(self, name: str, settings: Mapping[str, Any], command: str) -> None:
         super().__init__()
@@ -201,15 +202,21 @@ class SettingsTarget(Target):
             if dataset.path.decoder == 'tifffile':
                 self.set(dataset.decoder_key, 'pillow')
 
+    def portable_settings(self, project: Project) -> dict[str, Any]:
+        """As they are written."""
+        return project.anchored(without_lock_in(self._version.for_inference_alone(self.settings)))
+
+    @abc.abstractmethod
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
         """The text of the config to write."""
-        return config_text(None, self.settings, notes)
 
     def write_and_check(
         self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
     ) -> Report:
         if self._written is None:
             self.write_files(out, rewrites)
+            # Only paths that exist are written from the config's place.
+            out.publish_masks()
         self.settings = self._version.with_other_pipelines(self.settings, self._original)
         out.write(UNFINISHED_CONFIG, self.config_source(out, notes))
         self._written, report = load_config(out / UNFINISHED_CONFIG), Report()
@@ -230,17 +237,24 @@ class ConfigTarget(SettingsTarget):
         self._config = load_config(path)
         self._base = plain_settings(self._config)
         overridden = plain_settings(load_config(path, cfg_options)) if cfg_options else self._base
-        super().__init__(path, overridden, command)
+        super().__init__(path, config_editor().as_edited(overridden), command)
 
     def original_files(self) -> list[str]:
         # A config's text names each file that it inherits from, on a line of its own.
         return [self.name, *(line for line in (self._config.text or '').splitlines() if os.path.isfile(line))]
 
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
+        if our_parts(self.settings) and not imports_plugin(self.settings):
+            self.set('custom_imports.imports', [*imported_modules(self.settings), PLUGIN])
+        project = Project(out.path, [self.name])
+        settings = self.portable_settings(project)
+        why_copied = ''
         if is_lazy(self._config):
-            note = f'A text config cannot inherit from a pure-Python one, so this is a full copy of {self.name}.'
-            if our_parts(self.settings) and not imports_plugin(self.settings):
-                self.set('custom_imports.imports', [*imported_modules(self.settings), PLUGIN])
-            return config_text(None, self.settings, [*notes, note])
-        base = short_path(os.path.realpath(self.name), os.path.realpath(out.path))
-        return config_text(base, overrides(self._base, self.settings), notes or ['Nothing needed fixing.'])
+            why_copied = 'A text config cannot inherit from a pure-Python one'
+        elif is_in_an_environment(self.name):
+            why_copied = 'A Python environment is somewhere else on every machine'
+        if why_copied:
+            note = f'{why_copied}, so this is a full copy of {os.path.basename(self.name)}.'
+            return config_text(None, settings, [*notes, note], project.preamble)
+        base = project.path_from_the_config(self.name) if project.holds(self.name) else os.path.abspath(self.name)
+        return config_text(base, overrides(self._base, settings), notes or ['Nothing needed fixing.'], project.preamble)

@@ -5,13 +5,22 @@ from __future__ import annotations
 import keyword
 import math
 import numbers
-from typing import Any, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.render.text import printable
 
 CONFIG_FORMAT = 1
 _WIDTH, _INDENT = 100, 4
+# Gives the lines that define the names which the rest of a config uses.
+Preamble = Callable[[str], Sequence[str]]
+
+
+class Code(str):
+    """A value of a config that is written as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def _without_templates(text: str, brace: str) -> str:
@@ -20,6 +29,8 @@ def _without_templates(text: str, brace: str) -> str:
 
 
 def _source(value: Any, indent: int, lead: int = 0) -> str:
+    if isinstance(value, Code):
+        return value
     if isinstance(value, str):
         return _without_templates(repr(value), r'\x7b')
     if value is None or isinstance(value, bool):
@@ -93,10 +104,10 @@ def overrides(base: Mapping[str, Any], edited: Mapping[str, Any]) -> dict[str, A
     return {key: value for key, value in changes.items() if value != {} or key not in base}
 
 
-def config_text(base: str | None, settings: Mapping[str, Any], notes: Sequence[str]) -> str:
+def config_text(base: str | None, settings: Mapping[str, Any], notes: Sequence[str], preamble: Preamble) -> str:
     """The source of a config that inherits from the file ``base``, with ``notes`` as its first comments."""
     lines = [comment(text) for text in [f'Written by mmseg-guard fix (format {CONFIG_FORMAT}).', *notes]]
     if base:
-        lines += [f'_base_ = [{literal(base)}]', '']
-    lines += [f'{name} = {literal(value, len(name + " = "))}' for name, value in settings.items()]
-    return '\n'.join(lines).rstrip('\n') + '\n'
+        lines.append(f'_base_ = [{literal(base)}]')
+    body = '\n'.join(f'{name} = {literal(value, len(name + " = "))}' for name, value in settings.items())
+    return '\n'.join([*lines, *preamble(body), '', body]).rstrip('\n') + '\n'

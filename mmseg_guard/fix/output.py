@@ -14,7 +14,7 @@ import re
 from typing import Any, Iterable, Mapping
 
 from mmseg_guard.common.files import PARTIAL_SUFFIX, write_atomically
-from mmseg_guard.common.wording import listing
+from mmseg_guard.common.wording import listing, short_path
 from mmseg_guard.errors import CannotRun
 
 RECORD_FORMAT = 1
@@ -105,8 +105,9 @@ class OutputFolder:
     def refuse_other_data(self, source: str, masks: Iterable[str]) -> None:
         """The repair of other data is not ours to replace: a run may depend on it."""
         record = read_record(self.path) or {}
-        earlier, originals = record.get('source'), list(record.get('originals', {}).values())
-        if earlier and os.path.realpath(earlier) != os.path.realpath(source):
+        earlier = record.get('source')
+        originals = [place for path in record.get('originals', {}).values() for place in self._places(path, record)]
+        if earlier and not self._is_the_same(earlier, source, record):
             raise CannotRun(
                 f'--out {self.path} holds the repair of {earlier}\nChoose another folder, or delete this one.'
             )
@@ -118,6 +119,19 @@ class OutputFolder:
                 'Choose another folder, or delete this one.'
             )
 
+    def _places(self, path: str, record: Mapping[str, Any]) -> list[str]:
+        """Where a path of the record is now: where it was, or where it has moved to along with this folder."""
+        if 'folder' not in record:
+            return [path]
+        return [path, os.path.abspath(self / short_path(path, record['folder']))]
+
+    def _is_the_same(self, earlier: str, source: str, record: Mapping[str, Any]) -> bool:
+        if os.path.realpath(source) in map(os.path.realpath, self._places(earlier, record)):
+            return True
+        # A record that does not say where its folder was.
+        is_gone = 'folder' not in record and not os.path.exists(earlier)
+        return is_gone and os.path.basename(earlier) == os.path.basename(os.path.abspath(source))
+
     def _is_ours(self, name: str, digests: Mapping[str, str | None]) -> bool:
         """A file that was claimed and not yet finished has no digest."""
         if _final_name(name) not in digests or os.path.islink(self / name):
@@ -126,7 +140,14 @@ class OutputFolder:
         return digest is None or digest == _digest(self / name)
 
     def _write_record(self, status: str, files: Mapping[str, str | None], details: Mapping[str, Any]) -> None:
-        record = {'mmseg_guard_fix_format': RECORD_FORMAT, 'status': status, **details, 'files': files}
+        folder = os.path.abspath(self.path)
+        record = {
+            'mmseg_guard_fix_format': RECORD_FORMAT,
+            'status': status,
+            'folder': folder,
+            **details,
+            'files': files,
+        }
         write_atomically(self / RECORD, json.dumps(record, indent=1) + '\n')
 
     def reserve(self, source: str) -> None:

@@ -72,7 +72,7 @@ def repair(target: Target, out_path: str, options: Options, request: FixOptions)
 
 def _ask(target: Target, plan: Plan, out: OutputFolder, request: FixOptions) -> Outcome:
     """An earlier result in the folder is left as it is."""
-    outcome = Outcome(plan.expected, refusal=plan.refusal)
+    outcome = Outcome(plan.expected, refusal=plan.refusal, is_new=target.is_new)
     colors = plan.refusal.colors_to_ask if plan.refusal else ()
     if colors and not request.dry_run:
         outcome.table_to_fill = request.table or out / COLOR_TABLE

@@ -8,6 +8,9 @@ from mmseg_guard.core.config_tree import ConfigTree, type_name
 from mmseg_guard.openmmlab.read.components import is_list
 from mmseg_guard.relabel.dataset import CORRECTIONS
 
+# Our steps that do nothing to the image.
+LABEL_STEPS = (*CORRECTIONS, 'LabelCheck')
+
 
 def unshared(value: Any) -> Any:
     """A copy in plain dicts and lists, with no part shared: validation and test often are one object."""

@@ -8,7 +8,7 @@ from typing import Iterator, Sequence
 from mmseg_guard.common.wording import command_line, count, listing
 from mmseg_guard.fix.plan import ANSWERS, FixOptions
 from mmseg_guard.fix.run import Outcome
-from mmseg_guard.render.text import printable, render_findings, verdict
+from mmseg_guard.render.text import printable, render_findings, skip_lines, verdict
 
 
 def summary_text(outcome: Outcome, request: FixOptions, command: str, train_flags: Sequence[str] = ()) -> str:
@@ -17,7 +17,9 @@ def summary_text(outcome: Outcome, request: FixOptions, command: str, train_flag
     if outcome.refusal:
         question = '\n'.join(outcome.refusal.lines)
         reason = f'no result was written, because {outcome.refusal.reason}'
-        blocks = [_findings_before(question, outcome), reason, question, *ways_on]
+        # Where only some colours are open, the findings would repeat what the user is already mending.
+        only_lacks_colors = outcome.refusal.colors_to_ask and (request.table or outcome.is_new)
+        blocks = ['' if only_lacks_colors else _findings_before(question, outcome), reason, question, *ways_on]
     else:
         done = '\n'.join(_done(outcome, request.dry_run))
         blocks = [done, *_about_the_result(outcome), *ways_on, _verdict(outcome, request.dry_run, train_flags)]
@@ -76,7 +78,7 @@ def _about_the_result(outcome: Outcome) -> Iterator[str]:
         yield 'what remains:'
         yield render_findings(report.findings)
     if report.skipped and outcome.config and not report.errors:
-        yield '\n  '.join(['not checked:', *report.skipped])
+        yield '\n  '.join(['not checked:', *skip_lines(report.skips)])
     for table in outcome.tables:
         yield '\n'.join(table.lines())
     if outcome.html and outcome.tables:
@@ -98,7 +100,8 @@ def _ways_on(outcome: Outcome, request: FixOptions, command: str) -> Iterator[st
         yield '\n'.join(['these fixes are lossy or inferred, and need --unsafe:', *withheld, f'  {command} --unsafe'])
     again = f'{command} --unsafe' if request.unsafe else command
     if outcome.table_to_fill and request.table:
-        yield f'add the colours that it lacks to {request.table}, then run:\n  {again}'
+        start = 'or ' if outcome.refusal and outcome.refusal.lines else ''
+        yield f'{start}add the colours that it lacks to {request.table}, then run:\n  {again}'
     elif outcome.table_to_fill:
         again += f' --colors {command_line(outcome.table_to_fill)}'
         yield f'fill in the class of each colour in {outcome.table_to_fill}, then run:\n  {again}'

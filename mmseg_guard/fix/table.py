@@ -84,8 +84,22 @@ def _noise_texts(group: MaskGroup, label_map: LabelMap | None) -> dict[int | Non
     return {label: f'near {listing(texts)}' for label, texts in anchors.items()}
 
 
-def _stored_text(key: Stored) -> str:
-    return f'{key.value} {value_text(key.color)}' if key.color else value_text(key.value)
+def _stored_text(key: Stored, by_color: bool) -> str:
+    if not key.color:
+        return value_text(key.value)
+    return value_text(key.color) if by_color else f'{key.value} {value_text(key.color)}'
+
+
+def _goes_by_color(keys_of: Mapping[int | None, set[Stored]]) -> bool:
+    """Whether the indexes of palette files mean nothing: one has several labels, and no colour has."""
+    labels_of_index, labels_of_color = collections.defaultdict(set), collections.defaultdict(set)
+    for label, keys in keys_of.items():
+        for key in keys:
+            if key.color:
+                labels_of_index[key.value].add(label)
+                labels_of_color[key.color].add(label)
+    has_mixed_index = any(len(labels) > 1 for labels in labels_of_index.values())
+    return has_mixed_index and all(len(labels) == 1 for labels in labels_of_color.values())
 
 
 def _meaning(label: int | None, dataset: DatasetMasks) -> tuple[int | None, str]:
@@ -105,6 +119,7 @@ def _rows(dataset: DatasetMasks, label_map: LabelMap | None) -> Iterator[ValueRo
         for key, label in labels.items():
             keys_of[label].add(key)
 
+    by_color = _goes_by_color(keys_of)
     pixels: collections.Counter[tuple[int | None, str]] = collections.Counter()
     masks: collections.Counter[tuple[int | None, str]] = collections.Counter()
     for group, labels in labelled:
@@ -117,7 +132,7 @@ def _rows(dataset: DatasetMasks, label_map: LabelMap | None) -> Iterator[ValueRo
         row_of = {}
         for key, tally in group.tallies().items():
             label = labels[key]
-            row_of[key] = label, noise_texts.get(label) or shared_texts.get(label) or _stored_text(key)
+            row_of[key] = label, noise_texts.get(label) or shared_texts.get(label) or _stored_text(key, by_color)
             pixels[row_of[key]] += tally.pixels
         for keys, files in group.value_sets().items():
             masks.update({row_of[key]: files for key in keys})

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST, VAL, DatasetSpec
-from mmseg_guard.fix.settings import corrections_in, with_corrections, with_corrections_in, with_value
+from mmseg_guard.fix.settings import LABEL_STEPS, corrections_in, with_corrections, with_corrections_in, with_value
 from mmseg_guard.fix.target import Loader
 from mmseg_guard.openmmlab.framework import installed
 from mmseg_guard.openmmlab.label_maps import as_plane
@@ -90,6 +90,18 @@ def with_other_pipelines(settings: Any, original: Any) -> Any:
         settings = with_value(settings, 'tta_pipeline', _edited(for_tta, changes, corrections_in(tested)))
     if is_list(for_inference) and changes.get('LoadImageFromFile'):
         settings = with_value(settings, 'test_pipeline', _edited(for_inference, changes, corrections_in(for_inference)))
+    return settings
+
+
+def for_inference_alone(settings: Any) -> Any:
+    """``inference_model`` builds ``test_pipeline``, and takes only LoadAnnotations out of it."""
+    pipeline = settings.get('test_pipeline')
+    if not is_list(pipeline):
+        return settings
+    return with_value(settings, 'test_pipeline', [step for step in pipeline if type_name(step) not in LABEL_STEPS])
+
+
+def as_edited(settings: Any) -> Any:
     return settings
 
 

@@ -31,6 +31,12 @@ if TYPE_CHECKING:
         def with_other_pipelines(self, settings: Any, original: Any) -> Any:
             """``settings`` with the edits of the test set's pipeline in those for augmentation and inference."""
 
+        def for_inference_alone(self, settings: Any) -> Any:
+            """``settings`` with no step of ours in the pipeline that mmseg's inference builds."""
+
+        def as_edited(self, settings: Any) -> Any:
+            """The reverse, where a config that we wrote is repaired again."""
+
         def other_loaders(self, config: Any, dataset: DatasetSpec) -> dict[str, Loader]:
             """By name, the other pipelines that read this dataset's labels."""
 

@@ -20,6 +20,7 @@ from mmseg_guard.guard.patches import PERMANENT
 from mmseg_guard.openmmlab.callers import calling_configs
 from mmseg_guard.openmmlab.evaluation_v0 import (
     LABELS,
+    STEPS_ARGUMENT,
     Corrections,
     built_in_loader,
     corrections_beside,
@@ -75,8 +76,9 @@ def correct_evaluation_labels(dataset_class: type) -> None:
 
 
 def _build_and_attach(build: Callable[..., None], dataset: Any, *arguments: Any, **keywords: Any) -> None:
+    given = keywords.pop(STEPS_ARGUMENT, None) or ()
     build(dataset, *arguments, **keywords)
-    own = corrections_in(dataset.pipeline)
+    own = corrections_in(dataset.pipeline) or [_build_step(step) for step in given]
     loads_labels = any(type(step).__name__ == 'LoadAnnotations' for step in dataset.pipeline.transforms)
     if own:
         _attach(dataset, Corrections(own))

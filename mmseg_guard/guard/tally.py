@@ -94,8 +94,8 @@ class Tally:
         doubt = Doubt(found.doubt, sample.pair.mask, sample.pair.image, found.label, found.predicted)
         if self._is_among(found.doubt, DOUBTS_DRAWN):
             shape = fit(sample.labels.shape[0], sample.labels.shape[1], _DRAWN_SIDE)
-            maps = {'labels': shrink(sample.labels, shape), 'predictions': shrink(sample.predictions, shape)}
-            doubt = dataclasses.replace(doubt, **maps)
+            labels, predictions = shrink(sample.labels, shape), shrink(sample.predictions, shape)
+            doubt = dataclasses.replace(doubt, labels=labels, predictions=predictions)
         self._keep([doubt])
 
     def _is_among(self, doubt: float, worst: int) -> bool:

@@ -7,9 +7,17 @@ from typing import NamedTuple, Sequence
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.answers import Answers, position_of
-from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions, Question
+from mmseg_guard.core.questions import NO_ASSUMPTIONS, Assumptions, Question, Suggestion
 from mmseg_guard.errors import CannotRun
-from mmseg_guard.init.class_files import IGNORED, MOST_CLASSES, WITHOUT_NAMES, ClassFile, ListedClass, ordered
+from mmseg_guard.init.class_files import (
+    IGNORED,
+    LABELME_IGNORE,
+    MOST_CLASSES,
+    WITHOUT_NAMES,
+    ClassFile,
+    ListedClass,
+    ordered,
+)
 from mmseg_guard.relabel.names import BACKGROUND, is_background, is_void
 
 _DARK_BLUE = (21, 23, 43)
@@ -103,3 +111,28 @@ def polygon_classes(
     if background not in listed:
         origin += ', and a background where there is no polygon'
     return Classes(names, palette_of(names, entries), origin + ignored_text(ignored)), ids
+
+
+def yolo_classes(
+    labels: Sequence[str], names_file: str, file: ClassFile | None, assumed: Assumptions
+) -> tuple[Classes, dict[str, int]]:
+    """As ``polygon_classes``. YOLO's polygons have only ids, which a class file names in its order."""
+    if file is None:
+        classes, ids = polygon_classes(labels, None, 'YOLO', assumed)
+        origin = f'from {names_file}' if names_file else 'numbered (to name them, add --classes FILE)'
+        return classes._replace(origin=classes.origin.replace('from the YOLO files', origin)), ids
+    names = [entry.name for entry in ordered(file.entries) if entry.name != LABELME_IGNORE]
+    if names_file and [name for name in names if name in labels or not is_background(name)] == list(labels):
+        names = list(labels)
+    elif names_file and file.was_found:
+        problem = f'{names_file} lists {listing(labels)}, and {file.path} lists {listing(names)}'
+        by_file = Suggestion(f'{file.path} names the ids', ['--classes', file.path])
+        raise Question(problem, [WITHOUT_NAMES._replace(condition=f'{names_file} names the ids'), by_file])
+    elif is_background(names[0]) and len(names) == len(labels) + 1:
+        problem = f'{file.path} starts with {names[0]!r}, which the polygons of YOLO seldom have'
+        conditions = {'first-class': f'the id 0 is {names[1]!r}', 'background': f'the id 0 is {names[0]!r}'}
+        names = names[1:] if assumed.choose('zero', problem, conditions) == 'first-class' else names
+    if len(names) < len(labels):
+        raise CannotRun(f'the YOLO labels have {len(labels)} ids, and {file.path} lists only {listing(names)}')
+    classes, ids = polygon_classes(names, file, 'YOLO', assumed)
+    return classes, {label: ids[name] for label, name in zip(labels, names)}

@@ -38,6 +38,8 @@ class Export:
     labels: Sequence[str] = ()
     # What the user should know: files that were left out, and how polygons are drawn.
     notes: list[str] = field(default_factory=list)
+    # For YOLO: the file that gives the labels their names. Empty where they are only numbered.
+    names_file: str = ''
 
     def paths(self) -> Iterator[str]:
         """Of the files that its samples come from."""

@@ -26,7 +26,7 @@ from mmseg_guard.init.split_lists import apply_split_lists
 _OTHER_FORMATS = {
     '.xml': 'XML files are not read; export masks or COCO JSON from your labelling tool.',
     '.json': "Its JSON files are neither labelme's nor COCO's; export masks or COCO JSON from your labelling tool.",
-    '.yaml': 'YOLO labels are not read; export masks or COCO JSON from your labelling tool.',
+    '.yaml': "YOLO's labels are read from labels/, beside a folder named images/.",
     '.mat': 'MATLAB files are not read; save each mask as a PNG file.',
     '.zip': 'Unpack its zip files first.',
 }
@@ -75,24 +75,24 @@ def _match_masks(data: DataFolder, folders: Sequence[PictureFolder], choices: Ch
 
 
 def _find_samples(data: DataFolder, choices: Choices) -> Export | None:
-    json_files = data.ending_with('.json')
+    annotations = data.ending_with('.json', '.txt')
     if choices.masks:
-        chosen = data.chosen(data.pictures + json_files, '--masks', choices.masks)
-        json_files = [name for name in json_files if name in chosen]
-        polygons = find_polygons(data, json_files, choices)
+        chosen = data.chosen(data.pictures + annotations, '--masks', choices.masks)
+        annotations = [name for name in annotations if name in chosen]
+        polygons = find_polygons(data, annotations, choices)
         if polygons:
             return polygons
     folders = read_folders(data)
     matches = _match_masks(data, folders, choices)
     if not (matches or choices.masks):
-        polygons = find_polygons(data, json_files, choices)
+        polygons = find_polygons(data, annotations, choices)
         if polygons:
             return polygons
     if not (matches and choices.masks):
         ask_about_unused(data, folders, matches, choices)
     if not matches:
         return None
-    polygon_file = next((name for name in json_files if polygon_format(data.path(name))), None)
+    polygon_file = next((name for name in annotations if polygon_format(data.path(name))), None)
     if polygon_file and not choices.masks:
         raise _masks_or_polygons(data, matches, polygon_file)
     return export_of(data, folders, matches)

@@ -20,15 +20,16 @@ from mmseg_guard.data.scan import PairRequest, ScanRequest
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.class_files import ClassFile, choose_class_files
 from mmseg_guard.init.class_sources import join_sources
-from mmseg_guard.init.classes import Classes, polygon_classes
+from mmseg_guard.init.classes import Classes, polygon_classes, yolo_classes
 from mmseg_guard.init.contents import Contents
 from mmseg_guard.init.files import Choices, DataFolder, Export, Sample
 from mmseg_guard.init.folders import Folders, as_folders, mask_names
-from mmseg_guard.init.formats.shapes import draw
+from mmseg_guard.init.formats.shapes import Painter
 from mmseg_guard.init.layout import find_export
 from mmseg_guard.init.merging import merge_masks
 from mmseg_guard.init.naming import named_classes
 from mmseg_guard.init.numbering import numbered_classes
+from mmseg_guard.init.overlaps import drawing_order, overlap_note
 from mmseg_guard.init.sizes import masks_to_scale, picture_sizes, scale_mask
 from mmseg_guard.init.split import choose_validation, identical_files
 
@@ -47,6 +48,8 @@ class Download(NamedTuple):
     colors: str | None = None
     answers: Answers = Answers()
     seed: int = 0
+    # The class names of --order, as they were typed.
+    order: str | None = None
 
 
 @dataclass
@@ -88,7 +91,9 @@ class Preparer:
         self._merge(export)
         self._scale(export, to_scale)
         file = self._one_class_file(export, files, assumed)
-        classes = self._draw(export, file, answers, assumed) if export.polygon_format else None
+        if download.order is not None and not export.polygon_format:
+            raise CannotRun(f'--order is for polygons that overlap, and the labels in {download.root} are masks')
+        classes = self._draw(export, file, download) if export.polygon_format else None
         pairs = [Pair(sample.mask) for sample in export.samples]
         measured = self._progress(self._scan(ScanRequest(pairs, False)), len(pairs), 'masks')
         stored = Contents(item.mask for item in measured)
@@ -116,19 +121,23 @@ class Preparer:
         export.notes.append('the masks are written anew, so that each class has one id in all folders')
         return join_sources(files, samples, assumed, lambda index: self._new_mask(names[index], samples[index].mask))
 
-    def _draw(self, export: Export, file: ClassFile | None, answers: Answers, assumed: Assumptions) -> Classes:
-        if answers.reduce_zero:
+    def _draw(self, export: Export, file: ClassFile | None, download: Download) -> Classes:
+        if download.answers.reduce_zero:
             raise CannotRun('--reduce-zero-label is for masks; to ignore what no polygon covers, add --map 0=ignore')
-        classes, ids = polygon_classes(export.labels, file, str(export.polygon_format), assumed)
+        kind, assumed = export.polygon_format, download.choices.assumed
+        if kind == PolygonFormat.YOLO:
+            classes, ids = yolo_classes(export.labels, export.names_file, file, assumed)
+        else:
+            classes, ids = polygon_classes(export.labels, file, str(kind), assumed)
+        painter = Painter(ids, kind != PolygonFormat.LABELME, drawing_order(download.order, classes.names))
         names = mask_names([sample.image for sample in export.samples], '.png')
         for index, name in self._progress(enumerate(names), len(names), 'drawing masks'):
             sample = export.samples[index]
             assert sample.drawing
             path = self._new_mask(name, sample.drawing.source)
-            labels = draw(sample.drawing, ids, smaller_on_top=export.polygon_format == PolygonFormat.COCO)
-            Image.fromarray(labels).save(path, compress_level=3)
+            Image.fromarray(painter.draw(sample.drawing)).save(path, compress_level=3)
             export.samples[index] = sample._replace(mask=path, drawing=None)
-        export.notes.insert(0, f'the masks are drawn from the {export.polygon_format} polygons')
+        export.notes[:0] = [f'the masks are drawn from the {kind} polygons', overlap_note(painter, classes.names)]
         return classes
 
     def _merge(self, export: Export) -> None:

@@ -18,8 +18,16 @@ from mmseg_guard.init.config.base import find_base
 from mmseg_guard.init.config.model import has_pretrained_weights
 from mmseg_guard.init.config.writer import config_writer
 from mmseg_guard.init.prepare import Download, Prepared, Preparer
+from mmseg_guard.init.recipe import Sizes
 from mmseg_guard.init.target import LEFT_OUT, InitOptions, NewConfig
 from mmseg_guard.openmmlab.config import require_mmseg
+
+
+def _scaling(sizes: Sizes) -> str:
+    if sizes.scale is None:
+        return 'the images keep their resolution'
+    factors = ' to '.join(dict.fromkeys(f'{factor:.2f}' for factor in sizes.factors))
+    return f'the images are scaled by {factors}, to a short side of {sizes.scale[1]:,} pixels'
 
 
 def _found(prepared: Prepared, target: NewConfig, base: str | None) -> Iterator[str]:
@@ -35,6 +43,9 @@ def _found(prepared: Prepared, target: NewConfig, base: str | None) -> Iterator[
     yield f'model: {name}'
     length = f', for {count(iterations, "iteration")}' if iterations else ''
     yield f'  it trains on crops of {recipe.sizes.crop[1]}x{recipe.sizes.crop[0]}{length}'
+    if iterations and target.base_iterations not in (None, iterations):
+        yield f'  the base has {target.base_iterations:,} iterations; for another length, add --iterations N'
+    yield f'  {_scaling(recipe.sizes)}'
     if recipe.loader:
         yield f'  the images are loaded at full depth, with {count(len(recipe.mean), "band")}'
     if has_pretrained_weights(target.settings):

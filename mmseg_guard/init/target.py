@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import itertools
 import os
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
 from mmseg_guard.checks.options import Options
+from mmseg_guard.core.config_files import COPY_OF
 from mmseg_guard.core.dataset import VAL
 from mmseg_guard.core.edits import WriteSplit
 from mmseg_guard.core.questions import Question
@@ -17,7 +18,8 @@ from mmseg_guard.fix.config_target import SettingsTarget, is_lazy, plain_setting
 from mmseg_guard.fix.masks import Rewrite
 from mmseg_guard.fix.output import OutputFolder
 from mmseg_guard.fix.plan import FixOptions
-from mmseg_guard.init.config.settings import new_settings
+from mmseg_guard.fix.portable import Project
+from mmseg_guard.init.config.settings import new_settings, without_leftovers
 from mmseg_guard.init.config.source import config_source
 from mmseg_guard.init.config.writer import config_writer
 from mmseg_guard.init.misfits import refuse_misfits
@@ -40,15 +42,11 @@ class NewConfig(SettingsTarget):
     is_new = True
 
     def __init__(self, prepared: Prepared, root: str, wanted: InitOptions, request: FixOptions) -> None:
-        base_settings = None
-        # The settings that the new config takes from its base.
-        self._inherited: dict[str, Any] = {}
-        if wanted.base:
-            config = load_config(wanted.base)
-            base_settings = copy.deepcopy(plain_settings(config))
-            # A text config cannot inherit from a pure-Python one, so that is copied in full.
-            if not is_lazy(config):
-                self._inherited = copy.deepcopy(base_settings)
+        config = load_config(wanted.base) if wanted.base else None
+        base_settings = config and copy.deepcopy(plain_settings(config))
+        # The settings that the new config could take from its base. A text config cannot inherit from pure Python.
+        self._inherited = copy.deepcopy(base_settings) if config and not is_lazy(config) else {}
+        self.base_iterations = config_writer().iterations_of(base_settings) if base_settings else None
         reduce_zero = bool(request.answers.reduce_zero)
         settings, self.recipe = new_settings(prepared, root, base_settings, reduce_zero, wanted.iterations)
         super().__init__(root, settings, wanted.command)
@@ -96,5 +94,13 @@ class NewConfig(SettingsTarget):
             out.write(LEFT_OUT, ''.join(f'{path}\t{reason}\n' for path, reason in self._prepared.left_out.items()))
 
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
-        base = os.path.abspath(self._base_path) if self._base_path and self._inherited else None
-        return config_source(base, self._inherited, self.settings, self.recipe, self._prepared.classes.origin, notes)
+        project = Project(out.path, filter(None, [self.name, self._base_path]))
+        settings, base = self.portable_settings(project), None
+        if self._base_path and self._inherited and project.holds(self._base_path):
+            base = project.path_from_the_config(self._base_path)
+        elif self._base_path:
+            notes = [f'{COPY_OF}{os.path.basename(self._base_path)}', *notes]
+            settings = without_leftovers(settings)
+        origin = self._prepared.classes.origin.replace(os.path.join(os.path.abspath(self.name), ''), '')
+        inherited = self._inherited if base else {}
+        return config_source(base, inherited, settings, self.recipe, origin, notes, project.preamble)

@@ -25,6 +25,8 @@ from mmseg_guard.openmmlab.samples import Results, pair_of
 from mmseg_guard.openmmlab.seam import Mmseg
 
 LABELS = 'gt_semantic_seg'
+# We give datasets this argument, for corrections that must stay out of the pipeline that inference builds.
+STEPS_ARGUMENT = 'mmseg_guard_steps'
 # mmseg's reduce_zero_label gives this value to 0, whatever the ignore value is.
 _REDUCED_ZERO = 255
 _LOADING_METHODS = ('get_gt_seg_map_by_idx', 'get_gt_seg_maps', 'get_ann_info', 'pre_pipeline')

@@ -15,6 +15,7 @@ from mmseg_guard.labels.mapping import Stored
 from mmseg_guard.relabel.dataset import DatasetMasks
 from mmseg_guard.relabel.mapping import LONGEST_TABLE, Grade, SuggestedAnswer, ValueMapping
 from mmseg_guard.relabel.mask_sets import MaskKind, MaskSet
+from mmseg_guard.relabel.names import starts_with_background
 
 # PASCAL VOC draws its ignored outlines in this colour.
 _VOC_OUTLINE = (224, 224, 192)
@@ -191,7 +192,7 @@ def ask_about_colors(mapping: ValueMapping, palettes_differ: bool) -> None:
     mapping.colors_to_ask = colors
     if not colors:
         return
-    if palettes_differ:
+    if palettes_differ and not any(mask_set.by_table for mask_set in asking):
         suggestions = _palette_suggestions(asking, colors)
     else:
         suggestions = _color_suggestions(mapping.mask_sets, colors)
@@ -248,3 +249,5 @@ def _color_suggestions(mask_sets: Sequence[MaskSet], colors: Sequence[tuple[floa
             yield _suggest(_in_words(labels, dataset), labels, dataset)
     if len(colors) == 1 and len(taken - {dataset.ignore}) > 1:
         yield _suggest(f'{value_text(colors[0])} means "unlabelled"', {colors[0]: dataset.ignore}, dataset)
+        if not any(colors[0]) and starts_with_background(dataset.names) and free != [0]:
+            yield _suggest(_in_words({colors[0]: 0}, dataset), {colors[0]: 0}, dataset)

@@ -6,19 +6,17 @@ import os
 import re
 from typing import Iterable, Sequence
 
-from mmseg_guard.common.wording import count, listing, percent
+from mmseg_guard.common.wording import count, listing
 from mmseg_guard.core.findings import WARNING, Finding
-from mmseg_guard.core.report import Report
-from mmseg_guard.core.summary import SplitSummary
+from mmseg_guard.core.report import Report, Skip
 from mmseg_guard.errors import GuardError, guard_error_class
 from mmseg_guard.render.plan import render_plan
+from mmseg_guard.render.splits import merged_splits, render_shares, render_split
 from mmseg_guard.rules.catalog import Rule
 
 FILES_SHOWN = 3
 CRASH_NOTE = 'A check that crashed is a bug in mmseg_guard. To see where, run again with MMSEG_GUARD_DEBUG=1.'
 _KEYS_SHOWN = 4
-# More labels that are no class than this get one row together.
-_STRAYS_LISTED = 5
 _INDENT = ' ' * 12
 # Control characters in a file or class name could drive the terminal; lone surrogates cannot be printed.
 _UNPRINTABLE = re.compile('[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]')
@@ -67,26 +65,6 @@ def guard_error(findings: Sequence[Finding], footer: str = '') -> GuardError:
     return guard_error_class(findings, diagnosis)(f'\n{diagnosis}')
 
 
-def render_split(split: SplitSummary) -> str:
-    """A table with one row for each label."""
-    lines = [
-        f'{split.name}: {count(split.masks, "mask")}',
-        f'  {"label":>5} {"share":>7} {"pixels":>15} {"masks":>8}  name',
-    ]
-    shares = split.shares()
-    strays = [label for label in shares if label != split.ignore_index and not 0 <= label < split.num_classes]
-    lumped = set(strays) if len(strays) > _STRAYS_LISTED else set()
-    for label, share in shares.items():
-        if label not in lumped:
-            numbers = f'{percent(share):>7} {split.pixels.get(label, 0):>15,} {split.masks_with.get(label, 0):>8,}'
-            lines.append(f'  {label:>5} {numbers}  {split.name_of(label)}'.rstrip())
-    if lumped:
-        lines.append(f'  other {percent(sum(shares[label] for label in lumped)):>7}  {len(lumped)} values, no class')
-    for note in split.notes:
-        lines += ['  ' + line for line in note.split('\n')]
-    return '\n'.join(lines)
-
-
 def verdict(report: Report) -> str:
     """The last line of a report, such as "2 errors, 1 warning"."""
     warnings = [finding for finding in report.findings if finding.severity == WARNING]
@@ -107,17 +85,33 @@ def _verdict_on_errors(report: Report) -> str:
     return 'no error found'
 
 
-def render_report(report: Report) -> str:
+def skip_lines(skips: Sequence[Skip]) -> list[str]:
+    """One for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for skip in skips:
+        by_reason.setdefault(skip.reason, []).append(skip.what)
+    return [f'{"; ".join(whats)}: {reason}' for reason, whats in by_reason.items()]
+
+
+def _coverage(report: Report, verbose: bool) -> list[str]:
+    blocks = []
+    if report.checked and not report.errors:
+        in_short = f'checked: {count(len(report.checked), "thing")}; add -v to list them'
+        blocks.append('\n  '.join(['checked:', *report.checked]) if verbose else in_short)
+    if report.skips:
+        blocks.append('\n  '.join(['not checked:', *(report.skipped if verbose else skip_lines(report.skips))]))
+    return ['\n'.join(blocks)] if blocks else []
+
+
+def render_report(report: Report, verbose: bool = True) -> str:
     """Coverage first and findings last, so that the diagnosis is what stays on the screen."""
     blocks = []
     if report.mmseg:
         blocks.append(f'using {report.mmseg}')
     if not report.errors:
-        blocks += map(render_split, report.splits)
-    if report.checked and not report.errors:
-        blocks.append('\n  '.join(['checked:', *report.checked]))
-    if report.skipped:
-        blocks.append('\n  '.join(['not checked:', *report.skipped]))
+        splits = merged_splits(report.splits)
+        blocks += map(render_split, splits) if verbose else filter(None, [render_shares(splits)])
+    blocks += _coverage(report, verbose)
     plan = render_plan(report.plan)
     if plan:
         blocks.append('\n'.join(plan))

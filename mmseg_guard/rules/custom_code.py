@@ -33,6 +33,19 @@ def right_in_training(finding: Finding, custom_code: Sequence[str]) -> Finding:
     return _warning(dataclasses.replace(finding, effect=''), why)
 
 
+def soft_labels_in_the_metric(finding: Finding, files: Sequence[str]) -> Finding:
+    """For masks that are right for a custom loss, and that a built-in metric gets too."""
+    return Finding(
+        finding.code,
+        WARNING,
+        'the metric counts class ids, and the scored masks are soft or have several channels',
+        'give validation and test masks with one class id per pixel, or use a metric that takes these masks',
+        tuple(files),
+        found=finding.found,
+        effect='training is not affected; the scores would be wrong, so the hook halts at the first validation',
+    )
+
+
 def may_need_training_first(finding: Finding, custom_code: Sequence[str], check_command: str) -> Finding:
     """For a failure of unknown cause in validating first."""
     why = f'this is not proven: {listing(custom_code, 3)} may be able to validate only after training has begun'

@@ -325,6 +325,7 @@ def test_beside_a_gpu_a_loss_that_names_the_device_halts_as_on_a_cpu(project, pr
     if pretrained:
         torch.save({}, 'backbone.pth')
         project.set('model.pretrained', 'backbone.pth')
+        project.hook(ignore=['weights-not-loaded'])
     project.save('ann/train/4.png', with_stray(stripes(3), 7))
     project.simulate_gpu()
     assert halted(project)['files'] == [BAD]

@@ -166,6 +166,10 @@ def test_a_mistyped_file(project):
 @pytest.mark.skipif(not IS_ONEDL, reason='torch refuses it from 2.6 on')
 def test_a_checkpoint_that_torch_refuses(project):
     load_from(project, {'state_dict': trained_weights(project), 'message_hub': shlex.shlex})
+    # mmengine's own releases leave the choice to torch. This fork makes it for them.
+    project.plugin(
+        'import torch, mmengine.runner.checkpoint as old\nold._safe_torch_load = lambda file, **_: torch.load(file)'
+    )
     findings = checked(project, rehearse=True).to_dict()['findings']
     assert pairs(findings) == [('error', 'unreadable-checkpoint')]
     assert project.train(TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD='1').status == 0

@@ -94,7 +94,7 @@ def _fit_bands(model: dict[str, Any], bands: int) -> None:
 
 def _fit_window(model: dict[str, Any], recipe: Recipe) -> None:
     test_cfg = model.get('test_cfg') or {'mode': 'whole'}
-    if test_cfg.get('mode') == 'slide' or recipe.sizes.is_huge:
+    if test_cfg.get('mode') == 'slide' or recipe.sizes.needs_windows:
         # Upstream's windows overlap by a third.
         crop = recipe.sizes.crop
         test_cfg.update(mode='slide', crop_size=crop, stride=tuple(side * 2 // 3 for side in crop))

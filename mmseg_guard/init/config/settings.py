@@ -17,8 +17,13 @@ from mmseg_guard.openmmlab.framework import installed
 
 # Upstream's usual crop, which fits a small GPU.
 _LARGEST_CROP = (512, 512)
-# The default model takes this many iterations per training image, which is 40 passes, within these limits.
+# A run takes this many iterations per training image, which is 40 passes with batches of 4, within these limits.
 _ITERATIONS_PER_IMAGE, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 10, 500, 40_000
+# Variables of mmseg's own configs, whose values already stand wherever they are used.
+_LEFTOVERS = (
+    *('dataset_type', 'dataset_train', 'dataset_aug', 'img_scale', 'img_ratios', 'img_norm_cfg', 'data_preprocessor'),
+    *('norm_cfg', 'backbone_norm_cfg', 'checkpoint', 'checkpoint_file', 'pretrained', 'num_classes', 'vis_backends'),
+)
 
 
 def _normalization(loading: Loading, settings: dict[str, Any]) -> tuple[Sequence[float], Sequence[float], bool]:
@@ -41,7 +46,7 @@ def _recipe(prepared: Prepared, root: str, settings: dict[str, Any], reduce_zero
         (crop[0], crop[1]),
         model.stride_of(settings['model']),
         fixed_crop=model.has_fixed_input(settings['model']),
-        may_shrink=images[0].lower().endswith(('.jpg', '.jpeg')),
+        are_jpeg=images[0].lower().endswith(('.jpg', '.jpeg')),
     )
     folders = {TEST: prepared.folders[VAL], **prepared.folders}
     names, palette = prepared.classes.names, prepared.classes.palette
@@ -60,6 +65,12 @@ def _add_guard(settings: dict[str, Any]) -> None:
         settings['custom_hooks'] = [*hooks, {'type': 'SegGuardHook'}]
 
 
+def without_leftovers(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """For a base that is copied in full. An edit of such a variable would do nothing."""
+    unread = (*_LEFTOVERS, 'optimizer') if 'optim_wrapper' in settings else _LEFTOVERS
+    return {name: value for name, value in settings.items() if name not in unread}
+
+
 def new_settings(
     prepared: Prepared, root: str, base: Mapping[str, Any] | None, reduce_zero: bool, iterations: int | None
 ) -> tuple[dict[str, Any], Recipe]:
@@ -72,9 +83,11 @@ def new_settings(
         # A file that holds only a model gets our schedule.
         settings = {**writer.default_settings(settings['model']), **settings}
     recipe = _recipe(prepared, root, settings, reduce_zero)
-    if base is None and not iterations:
+    if not iterations and writer.iterations_of(settings):
         wanted = round(_ITERATIONS_PER_IMAGE * recipe.train_images, -2)
-        iterations = min(max(wanted, _FEWEST_ITERATIONS), _MOST_ITERATIONS)
+        # A base's own schedule is only ever shortened.
+        longest = writer.iterations_of(dict(base or {})) or _MOST_ITERATIONS
+        iterations = min(max(wanted, _FEWEST_ITERATIONS), _MOST_ITERATIONS, longest)
     if iterations and writer.iterations_of(settings) is None:
         raise CannotRun('the config of --base counts in epochs, so leave out --iterations')
     if iterations:

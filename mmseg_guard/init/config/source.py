@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 from typing import Any, Mapping, Sequence
 
+from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.core.dataset import TEST, TRAIN
-from mmseg_guard.fix.config_text import comment, literal, overrides
+from mmseg_guard.fix.config_text import Code, Preamble, comment, literal, overrides
+from mmseg_guard.fix.settings import LABEL_STEPS
 from mmseg_guard.init.config.model import dicts_of
 from mmseg_guard.init.config.steps import train_steps
 from mmseg_guard.init.config.writer import config_writer
@@ -17,22 +19,16 @@ CONFIG_FORMAT = 1
 _FIRST = ('custom_imports', 'custom_hooks')
 # By the top-level key that they stand above.
 _COMMENTS = {
-    'custom_imports': 'The guard stops a bad run, and says why.',
+    'custom_imports': 'The guard stops a bad run, and says why. Predicting works without it.',
     'crop_size': 'Height and width. If the GPU runs out of memory, lower the batch size first.',
     'train_pipeline': 'Pixels with the label 255 are ignored. Masks are padded with it.',
-    'test_pipeline': 'For validation and testing.',
+    'val_pipeline': 'For validation and testing.',
+    'test_pipeline': 'For predicting. Validation and testing use it too, unless there is a val_pipeline.',
     'tta_model': 'For testing with --tta.',
     'model': 'Each head has one output per class.',
     'train_cfg': 'How long to train. To change it, run init again with --iterations N.',
     'runner': 'How long to train. To change it, run init again with --iterations N.',
 }
-
-
-class _Name(str):
-    """Written without quotes."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def _spellings(variables: Mapping[str, Any]) -> list[tuple[str, Any, str]]:
@@ -41,7 +37,7 @@ def _spellings(variables: Mapping[str, Any]) -> list[tuple[str, Any, str]]:
         *((key, variables[key], key) for key in ('data_root', 'classes', 'palette', 'crop_size')),
         ('size', variables['crop_size'], 'crop_size'),
         ('pipeline', variables['train_pipeline'], 'train_pipeline'),
-        ('pipeline', variables['test_pipeline'], 'test_pipeline'),
+        *(('pipeline', variables[name], name) for name in ('val_pipeline', 'test_pipeline') if name in variables),
         ('num_classes', len(variables['classes']), 'len(classes)'),
     ]
 
@@ -56,7 +52,7 @@ def _with_names(value: Any, variables: Mapping[str, Any]) -> Any:
             if key in part and part[key] == meant and not counts_edges:
                 edits.append((part, key, name))
     for part, key, name in edits:
-        part[key] = _Name(name)
+        part[key] = Code(name)
     return value
 
 
@@ -82,7 +78,7 @@ def _in_order(changes: Mapping[str, Any], variables: Mapping[str, Any]) -> dict[
         if key in changes:
             entries.setdefault(key, changes[key])
     if 'val_dataloader' in entries and entries['val_dataloader'] == entries['test_dataloader']:
-        entries['test_dataloader'] = _Name('val_dataloader')
+        entries['test_dataloader'] = Code('val_dataloader')
     return entries
 
 
@@ -93,27 +89,33 @@ def config_source(
     recipe: Recipe,
     origin: str,
     notes: Sequence[str],
+    preamble: Preamble,
 ) -> str:
     """``origin`` says where the classes come from."""
     datasets = installed().dataset_configs(settings)
     # The user's answers may have changed the classes.
     listed = next(part for part in dicts_of(datasets[TRAIN][1]) if 'classes' in part)
     variables = {
-        'data_root': recipe.root,
+        'data_root': next(part for part in dicts_of(datasets[TRAIN][1]) if 'data_root' in part)['data_root'],
         'classes': listed['classes'],
         'palette': listed['palette'],
         'crop_size': recipe.sizes.crop,
         'train_pipeline': train_steps(datasets[TRAIN][1]),
-        'test_pipeline': train_steps(datasets[TEST][1]),
     }
+    tested = train_steps(datasets[TEST][1])
+    for_images = [step for step in tested if type_name(step) not in LABEL_STEPS]
+    if for_images != tested:
+        variables['val_pipeline'] = tested
+    variables['test_pipeline'] = for_images
     entries = _in_order(_differences(base, settings), variables)
     comments = {**_COMMENTS, 'classes': f"A class's id is its place in this list. The names are {origin}."}
     lines = [comment(text) for text in (f'Written by mmseg-guard init (format {CONFIG_FORMAT}).', *notes)]
     if base_path:
         lines.append(f'_base_ = [{literal(base_path)}]')
+    body = []
     for key, value in entries.items():
         if key in comments:
-            lines += ['', comment(comments[key])]
+            body += ['', comment(comments[key])]
         start = f'{key} = '
-        lines.append(start + literal(_with_names(value, variables), len(start)))
-    return '\n'.join(lines) + '\n'
+        body.append(start + literal(_with_names(value, variables), len(start)))
+    return '\n'.join([*lines, *preamble('\n'.join(body)), *body]) + '\n'

@@ -12,6 +12,8 @@ IGNORE_INDEX = 255
 # Upstream's usual range of random scales, and the most of a crop that it lets one class fill.
 SCALE_RANGE, _LARGEST_CLASS_SHARE = (0.5, 2.0), 0.75
 _VALIDATIONS_PER_RUN = 10
+# PhotoMetricDistortion moves the brightness by up to 32 levels, which drowns images with a smaller std than this.
+_LEAST_CONTRAST = 16
 # Steps that we write anew, or that were there for the base's own data.
 _REPLACED = (
     'Load', 'Resize', 'RandomResize', 'RandomChoiceResize', 'RandomCrop', 'RandomFlip', 'PhotoMetricDistortion',
@@ -45,8 +47,8 @@ def augmentations(recipe: Recipe, base_dataset: Any) -> list[dict[str, Any]]:
         dict(type='RandomCrop', crop_size=recipe.sizes.crop, cat_max_ratio=_LARGEST_CLASS_SHARE),
         dict(type='RandomFlip', prob=0.5),
     ]
-    if not recipe.loader:
-        # It clips to 8 bits, and needs three bands.
+    # It clips to 8 bits, and needs three bands.
+    if not recipe.loader and min(recipe.std) >= _LEAST_CONTRAST:
         steps.append(dict(type='PhotoMetricDistortion'))
     for step in train_steps(base_dataset):
         if type_name(step).startswith(_REPLACED):

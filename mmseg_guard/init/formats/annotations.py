@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from typing import Any, Mapping, NamedTuple
+from typing import Any, NamedTuple
 
 from mmseg_guard.core.dataset import Split
 from mmseg_guard.core.questions import Assumptions
@@ -13,7 +13,7 @@ from mmseg_guard.init.formats.shapes import Drawing
 
 
 class Annotation(NamedTuple):
-    """What a JSON file says about one image."""
+    """What a file says about one image."""
 
     # From the dataset's folder.
     file: str
@@ -27,9 +27,6 @@ class Annotation(NamedTuple):
 class Reader(abc.ABC):
     """Gathers the annotations of all files of one format."""
 
-    # Tells the user how overlaps are drawn.
-    NOTE: str
-
     def __init__(self, data: DataFolder, assumed: Assumptions) -> None:
         self.data, self.assumed = data, assumed
         self.annotations: list[Annotation] = []
@@ -37,16 +34,21 @@ class Reader(abc.ABC):
         self.labels: list[str] = []
         # The file of each shape that has too few points to be drawn.
         self.too_few_points: list[str] = []
-        self.notes = [self.NOTE]
+        self.notes: list[str] = []
+        # The file that names the labels, where the annotations hold only ids.
+        self.names_file = ''
 
     @staticmethod
     @abc.abstractmethod
     def knows(content: Any) -> bool:
-        """Whether this content of a JSON file has the format."""
+        """Whether this content of a file has the format."""
 
     @abc.abstractmethod
-    def read(self, name: str, content: Mapping[str, Any]) -> None:
+    def read(self, name: str, content: Any) -> None:
         """Adds the annotations of one file. What it raises is reported with the file's name."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Once all files are read, and this format is the one to use."""
 
     @abc.abstractmethod
     def images(self, finder: ImageFinder) -> list[str | None]:

@@ -146,8 +146,6 @@ def _labels(content: Mapping[str, Any], path: str, assumed: Assumptions) -> dict
 
 
 class CocoReader(Reader):
-    NOTE = 'where objects overlap, the smaller one is on top; a crowd is drawn with its class, like any other object'
-
     @staticmethod
     def knows(content: Any) -> bool:
         lists = ('images', 'annotations', 'categories')

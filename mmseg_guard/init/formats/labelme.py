@@ -96,8 +96,6 @@ def _is_stale(annotation: Annotation) -> bool:
 
 
 class LabelmeReader(Reader):
-    NOTE = 'where shapes overlap, the one that was drawn later is on top, as in labelme'
-
     @staticmethod
     def knows(content: Any) -> bool:
         return isinstance(content, dict) and isinstance(content.get('shapes'), list) and 'imagePath' in content

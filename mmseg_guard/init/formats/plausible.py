@@ -94,9 +94,10 @@ def _ask_about_specks(shapes: Sequence[tuple[Shape, Drawing]], assumed: Assumpti
         assumed.choose('shapes', problem, {'right': 'the objects really are so small'})
 
 
-def plausible_drawings(drawings: Sequence[Drawing], assumed: Assumptions) -> Sequence[Drawing]:
+def plausible_drawings(drawings: Sequence[Drawing], assumed: Assumptions, are_pixels: bool) -> Sequence[Drawing]:
     """The same drawings, in pixels. At least one must have a shape. Raises ``Question``."""
-    drawings = _in_pixels(drawings, assumed)
+    if not are_pixels:
+        drawings = _in_pixels(drawings, assumed)
     shapes = [(shape, drawing) for drawing in drawings for shape in drawing.shapes]
     _ask_about_outside(shapes, assumed)
     _ask_about_specks(shapes, assumed)

@@ -1,4 +1,4 @@
-"""From the JSON files of a dataset to its samples, each with the shapes of its image."""
+"""From the annotation files of a dataset to its samples, each with the shapes of its image."""
 
 from __future__ import annotations
 
@@ -22,8 +22,13 @@ from mmseg_guard.init.formats.finder import ImageFinder
 from mmseg_guard.init.formats.labelme import LabelmeReader
 from mmseg_guard.init.formats.plausible import plausible_drawings
 from mmseg_guard.init.formats.shapes import Drawing, checked_size, reading
+from mmseg_guard.init.formats.yolo import YoloReader, in_pixels, label_files
 
-_READERS: Mapping[PolygonFormat, type[Reader]] = {PolygonFormat.LABELME: LabelmeReader, PolygonFormat.COCO: CocoReader}
+_READERS: Mapping[PolygonFormat, type[Reader]] = {
+    PolygonFormat.LABELME: LabelmeReader,
+    PolygonFormat.COCO: CocoReader,
+    PolygonFormat.YOLO: YoloReader,
+}
 _ANNOTATION_KEYS = (b'"shapes"', b'"annotations"', b'"images"')
 # Drawing takes time and memory for each pixel, so a larger size is first compared with the image's own.
 _MOST_PIXELS_ON_TRUST = 4096 * 4096
@@ -47,7 +52,10 @@ def _read_files(data: DataFolder, files: Sequence[str], choices: Choices) -> dic
     """The readers that found an annotation."""
     readers = {kind: reader(data, choices.assumed) for kind, reader in _READERS.items()}
     picture_stems = set(map(stem_of, data.pictures))
-    for name in files:
+    for name in label_files(data, files):
+        with reading(data.path(name)), open(data.path(name), 'rb') as stream:
+            readers[PolygonFormat.YOLO].read(name, text_of(stream.read()))
+    for name in (name for name in files if name.lower().endswith('.json')):
         with reading(data.path(name)):
             content = _load(data.path(name), stem_of(name) in picture_stems)
             for reader in readers.values():
@@ -57,12 +65,19 @@ def _read_files(data: DataFolder, files: Sequence[str], choices: Choices) -> dic
     return {kind: reader for kind, reader in readers.items() if reader.annotations}
 
 
+def _has_polygons(reader: Reader) -> bool:
+    return any(shape.label for annotation in reader.annotations for shape in annotation.drawing.shapes)
+
+
 def _one_format(data: DataFolder, readers: dict[PolygonFormat, Reader], choices: Choices) -> PolygonFormat:
+    # Boxes for a detector often lie beside the polygons that they were made from.
+    with_polygons = [kind for kind, reader in readers.items() if _has_polygons(reader)]
+    readers = {kind: readers[kind] for kind in with_polygons or list(readers)[:1]}
     if len(readers) == 1:
         return next(iter(readers))
     examples = {kind: reader.annotations[0].drawing.source for kind, reader in readers.items()}
     conditions = {kind.value: f'the {kind} files are right, such as {path}' for kind, path in examples.items()}
-    return PolygonFormat(choices.assumed.choose('format', f'{data.root} holds both labelme and COCO files', conditions))
+    return PolygonFormat(choices.assumed.choose('format', f'{data.root} holds {listing(readers)} files', conditions))
 
 
 def _files_beside(chosen: str, images_of: Mapping[str, set[str]]) -> list[str]:
@@ -107,15 +122,17 @@ def _pairs(data: DataFolder, reader: Reader, kind: PolygonFormat, choices: Choic
     if not pairs:
         raise CannotRun(
             f'the {kind} files name images that are not in {data.root}: {listing(lost, 3)}\n'
-            'Give a folder that holds both the images and the JSON files.'
+            'Give a folder that holds both the images and their annotations.'
         )
     for (_, image), (_, next_image) in zip(pairs, pairs[1:]):
         if image == next_image:
-            raise _labelled_twice(data, image, pairs, by_folder=kind == PolygonFormat.LABELME)
+            raise _labelled_twice(data, image, pairs, by_folder=kind != PolygonFormat.COCO)
     if lost:
-        reader.notes.append(f'left out {count(len(lost), "image")} named in JSON but not found: {listing(lost, 2)}')
+        reader.notes.append(
+            f'left out {count(len(lost), "image")} named in {kind} files but not found: {listing(lost, 2)}'
+        )
     used = {image for _, image in pairs}
-    data.leave_out((name for name in finder.pictures if name not in used), 'no JSON file names it')
+    data.leave_out((name for name in finder.pictures if name not in used), f'no {kind} file names it')
     return pairs
 
 
@@ -138,22 +155,26 @@ def _with_size(drawing: Drawing, image: str) -> Drawing:
 
 
 def find_polygons(data: DataFolder, files: Sequence[str], choices: Choices) -> Export | None:
-    """None if none of the JSON ``files`` is labelme's or COCO's."""
+    """None if none of these JSON and text ``files`` is labelme's, COCO's or YOLO's."""
     readers = _read_files(data, files, choices)
     if not readers:
         return None
     kind = _one_format(data, readers, choices)
     reader = readers[kind]
+    reader.finish()
     pairs = _pairs(data, reader, kind, choices)
-    drawings = [_with_size(annotation.drawing, data.path(image)) for annotation, image in pairs]
-    drawn = [shape.label for drawing in drawings for shape in drawing.shapes]
+    drawn = [shape.label for annotation, _ in pairs for shape in annotation.drawing.shapes]
     if not any(drawn):
         raise CannotRun(
             f'the {kind} files in {data.root} hold no polygon{", only boxes" if drawn else ""}\n'
             'Export the dataset for segmentation, not for detection.'
         )
+    drawings = [_with_size(annotation.drawing, data.path(image)) for annotation, image in pairs]
+    is_yolo = kind == PolygonFormat.YOLO
+    if is_yolo:
+        drawings = list(map(in_pixels, drawings))
     samples = []
-    for (annotation, image), drawing in zip(pairs, plausible_drawings(drawings, choices.assumed)):
+    for (annotation, image), drawing in zip(pairs, plausible_drawings(drawings, choices.assumed, are_pixels=is_yolo)):
         samples.append(Sample(data.path(image), '', annotation.split or split_of(os.path.dirname(image)), drawing))
     if None in drawn:
         boxes = count(drawn.count(None), 'object')
@@ -162,4 +183,4 @@ def find_polygons(data: DataFolder, files: Sequence[str], choices: Choices) -> E
         sources = listing(dict.fromkeys(reader.too_few_points), 2)
         reader.notes.append(f'left out {count(len(reader.too_few_points), "shape")} with too few points: {sources}')
     labels = list(dict.fromkeys(reader.labels)) or sorted({label for label in drawn if label})
-    return Export(samples, kind, labels, reader.notes)
+    return Export(samples, kind, labels, reader.notes, reader.names_file)

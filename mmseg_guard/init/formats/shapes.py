@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
@@ -39,7 +40,7 @@ class Shape(NamedTuple):
 class Drawing(NamedTuple):
     """The shapes of one image, from the bottom to the top."""
 
-    # The JSON file that holds them.
+    # The file that holds them.
     source: str
     height: int
     width: int
@@ -93,13 +94,40 @@ def cut_out(covered: np.ndarray) -> Patch:
     return Patch(rows[0], columns[0], covered[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].copy())
 
 
-def draw(drawing: Drawing, ids: Mapping[str, int], smaller_on_top: bool) -> np.ndarray:
-    """Pixels that no shape covers are 0. With ``smaller_on_top``, regions of no known class lie under all others."""
-    patches = [(shape.label, drawing.patch(shape)) for shape in drawing.shapes]
-    if smaller_on_top:
-        patches.sort(key=lambda item: (item[0] is not None, -np.count_nonzero(item[1].covered)))
-    labels = np.zeros((drawing.height, drawing.width), np.uint8)
-    for label, (top, left, covered) in patches:
-        box = labels[top : top + covered.shape[0], left : left + covered.shape[1]]
-        box[covered] = _IGNORED if label is None else ids[label]
-    return labels
+class Painter:
+    """Draws the masks of one dataset, and counts the pixels that several classes claim."""
+
+    def __init__(self, ids: Mapping[str, int], smaller_on_top: bool, order: Sequence[int] = ()) -> None:
+        """``order`` has the ids that lie on top of all others, from the bottom to the top."""
+        self._ids, self.smaller_on_top, self.order = ids, smaller_on_top, order
+        # What is marked as ignored stays so.
+        self._height_of = {label: height for height, label in enumerate([*order, _IGNORED], start=1)} if order else {}
+        self.pixels = self.contested = 0
+        # By the ids of the lower and the upper class: the pixels that the one loses to the other.
+        self.overlaps: collections.Counter[tuple[int, int]] = collections.Counter()
+
+    def _from_the_bottom(self, drawing: Drawing) -> list[tuple[int, Patch]]:
+        """Regions of no known class lie under all others."""
+        unknown = [(_IGNORED, drawing.patch(shape)) for shape in drawing.shapes if shape.label is None]
+        known = [(self._ids[shape.label], drawing.patch(shape)) for shape in drawing.shapes if shape.label is not None]
+        if self.smaller_on_top:
+            known.sort(key=lambda item: -np.count_nonzero(item[1].covered))
+        known.sort(key=lambda item: self._height_of.get(item[0], 0))
+        return unknown + known
+
+    def draw(self, drawing: Drawing) -> np.ndarray:
+        """Pixels that no shape covers are 0."""
+        labels = np.zeros((drawing.height, drawing.width), np.uint8)
+        claimed, contested = np.zeros(labels.shape, bool), np.zeros(labels.shape, bool)
+        for label, (top, left, covered) in self._from_the_bottom(drawing):
+            box = np.s_[top : top + covered.shape[0], left : left + covered.shape[1]]
+            if label != _IGNORED:
+                lost = covered & claimed[box] & (labels[box] != label)
+                contested[box] |= lost
+                for lower, pixels in zip(*np.unique(labels[box][lost], return_counts=True)):
+                    self.overlaps[int(lower), label] += int(pixels)
+            labels[box][covered] = label
+            claimed[box][covered] = label != _IGNORED
+        self.pixels += labels.size
+        self.contested += int(np.count_nonzero(contested))
+        return labels

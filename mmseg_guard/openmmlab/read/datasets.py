@@ -233,6 +233,17 @@ def takes_argument(dataset_class: type, argument: str) -> bool:
     return False
 
 
+def passes_arguments_on(dataset_class: type) -> bool:
+    """Whether an argument that it does not know reaches mmseg's own base class."""
+    for base in dataset_class.__mro__:
+        if base.__name__ in BUILT_IN_BASES:
+            return True
+        build = vars(base).get('__init__')
+        if inspect.isfunction(build) and not inspect.getfullargspec(build).varkw:
+            return False
+    return False
+
+
 def _source_of(function: Callable[..., Any]) -> str:
     try:
         return inspect.getsource(function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import re
 from typing import Mapping, NamedTuple, Sequence, Tuple
 
 import numpy as np
@@ -14,10 +15,12 @@ from mmseg_guard.render.html.shrink import keys_of, value_of
 
 Colour = Tuple[int, int, int]
 
-# Red is kept for offending pixels: no class is ever given it.
+# Red is kept for offending pixels: no class is given it, unless its name says so.
 MARK: Colour = (255, 23, 68)
 IGNORED: Colour = (226, 229, 234)
 LEGEND_ENTRIES = 16
+# `init` names a class so where it knows only its colour.
+_COLOUR_NAME = re.compile(r'color_(\d{1,3})_(\d{1,3})_(\d{1,3})')
 _FIRST_COLOURS: tuple[Colour, ...] = (
     (47, 58, 82),
     (255, 196, 46),
@@ -70,7 +73,12 @@ _SPARE_COLOURS = np.array([_series(index) for index in range(1000, 1251)], np.ui
 
 def label_colour(label: int, split: SplitSummary | None) -> Colour:
     """The same in every picture and chart of a report."""
-    return IGNORED if split and label == split.ignore_index else _series(label)
+    if split and label == split.ignore_index:
+        return IGNORED
+    named = _COLOUR_NAME.fullmatch(split.name_of(label)) if split else None
+    if named and max(map(int, named.groups())) < 256:
+        return int(named[1]), int(named[2]), int(named[3])
+    return _series(label)
 
 
 def css(colour: Sequence[int]) -> str:

@@ -26,11 +26,13 @@ from mmseg_guard.render.html.pictures import (
 )
 from mmseg_guard.render.html.shrink import fit, matcher, shrink, span
 
-SHEET_SIDE, CROP_SIDE = 288, 112
+SHEET_SIDE, CROP_SIDE = 288, 176
 # A crop is cut from the image at this size, and is at least this many of its pixels wide.
 _CROPPED_FROM, _SMALLEST_CROP = 1024, 48
 # A crop doubles its side for as long as that multiplies the class's pixels in it by this much.
 _WORTH_GROWING = 1.8
+# A line doubles its pixels too, so a crop also stops before the class fills less of it than this.
+_LEAST_FILLED = 0.1
 # In a crop the class is brightened up to this level, by at most this factor, and the rest is dimmed.
 _BRIGHT, _LARGEST_GAIN, _DIMMED = 200, 4, 0.45
 # A few glints do not count as the brightness of an object.
@@ -133,7 +135,7 @@ def _window(holds: np.ndarray) -> tuple[slice, slice]:
     best = _densest_square(sums, min(_SMALLEST_CROP, largest))
     while best.side < largest:
         doubled = _densest_square(sums, min(2 * best.side, largest))
-        if doubled.pixels < _WORTH_GROWING * best.pixels:
+        if doubled.pixels < max(_WORTH_GROWING * best.pixels, _LEAST_FILLED * doubled.side**2):
             break
         best = doubled
     # A quarter more, to show what surrounds the class.

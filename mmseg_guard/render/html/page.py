@@ -240,9 +240,15 @@ def _add_sheets(cards: list[_Card], parts: Any, budget: _Budget, deadline: float
             job.card.crops.setdefault(job.label, []).append(drawn[key])
 
 
+def _caption(example: Example, split: SplitSummary) -> str:
+    """The mask's name, with the folders that tell it from the others."""
+    shared = os.path.dirname(os.path.commonprefix([sample.mask for sample in split.samples]))
+    return example.mask[len(shared) :].lstrip('/\\')
+
+
 def _draw_for_sheet(job: _SheetJob, parts: Any) -> str:
     if job.label is None:
-        return parts.overlay(draw_overlay(job.example, job.card.subject))
+        return parts.overlay(draw_overlay(job.example, job.card.subject), _caption(job.example, job.card.subject))
     return parts.crop(draw_crop(job.example, job.card.subject, job.label))
 
 
@@ -308,7 +314,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(name=_name, passages=_passages, file=os.path.basename)
+    environment.filters.update(name=_name, passages=_passages)
     environment.filters.update(counted=count, percent=percent, rate=rate_text, score=score_text)
     environment.globals['class_name'] = class_name
     environment.globals['colour_of'] = lambda label, split: css(label_colour(label, split))

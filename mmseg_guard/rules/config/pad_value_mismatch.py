@@ -16,6 +16,8 @@ followed through the resizes and the crop. If none is known to be, it is a warni
 batch that is. An albumentations default is a warning, and so is a cut-out that is filled with a class. In 0.x, mmcv
 pads batches of unequal size with class 0; the hook catches that in the batch.
 
+A rotation that is told to fill with 0 is right where class 0 is the background, and is not reported.
+
 ## How to fix it
 
 Set the fill to the ignore value, 255 unless you changed it. `mmseg-guard fix` does this. For an ignore value that
@@ -39,6 +41,7 @@ from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.errors import Unknown
 from mmseg_guard.labels.ops import UnfitMask
 from mmseg_guard.labels.predict import apply_op
+from mmseg_guard.relabel.names import starts_with_background
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.rules.shared.masks import CRASH, class_text
 from mmseg_guard.rules.shared.padding import fillers, label_steps, only_pads
@@ -108,6 +111,12 @@ def _remedy(spec: RunSpec, step: TransformSpec, fill: Fill, ignore: int, *, can_
     return Remedy(settings_text([edit]), fix=Fix(f'fill with {ignore} in {step.name}', safe, (edit,)))
 
 
+def _turns_in_background(step: TransformSpec, fill: Fill, final: int, contract: Contract) -> bool:
+    """The empty corners of a turned scan are its background, and its author has said so with a 0."""
+    is_asked_for = fill.value == final == 0 and 'Rot' in step.name
+    return is_asked_for and (not contract.class_names or starts_with_background(contract.class_names))
+
+
 def _judge(
     spec: RunSpec, contract: Contract, steps: Sequence[TransformSpec], index: int, filling: Collection[str]
 ) -> Iterator[Finding]:
@@ -119,7 +128,7 @@ def _judge(
     for fill in step.fills:
         written = _written(fill.value, fill.overflow, earlier)
         final, changer = _after(written, later)
-        if final == ignore:
+        if final == ignore or _turns_in_background(step, fill, final, contract):
             continue
         # A custom step further on may well put it right.
         certain = fill.certain and not any(other.role == Role.CUSTOM for other in later)

@@ -8,6 +8,7 @@ nothing: the loaders keep the base's value. So the edit seems to have no effect,
 ## How it is detected
 
 The value of `train_pipeline`, `val_pipeline`, `test_pipeline`, `data_root` or `metainfo` is not in any dataset.
+A variable that only a base sets is not reported where a later file gives the loaders values of its own.
 Published configs have such leftovers too, so this warning is shown only beside an error, or where the unused pipeline
 has a step of mmseg_guard.
 
@@ -27,7 +28,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from mmseg_guard.common.wording import listing
 from mmseg_guard.core.config_files import ConfigFile, config_files
-from mmseg_guard.core.config_tree import ConfigTree, walk_config
+from mmseg_guard.core.config_tree import ConfigTree, type_name, walk_config
 from mmseg_guard.core.dataset import TEST, TRAIN, VAL
 from mmseg_guard.core.findings import WARNING, Finding
 from mmseg_guard.core.report import Report
@@ -59,6 +60,21 @@ def _is_used(value: Any, settings: Any) -> bool:
     return False
 
 
+def _is_replaced(variable: str, argument: str, keys: Sequence[str], config: Any) -> bool:
+    """Whether a file that comes after the last one with this variable spells the loaders' argument itself."""
+    loaders = {key.partition('.')[0] for key in keys}
+    files = config_files(config)
+    later = list(itertools.takewhile(lambda file: variable not in dict(file.assignments()), reversed(files)))
+    if len(later) == len(files):
+        return False
+    return any(argument in file.text and not loaders.isdisjoint(dict(file.assignments())) for file in later)
+
+
+def _serves_inference(pipeline: Any, in_use: Sequence[Any]) -> bool:
+    """Whether it is a loader's pipeline without our steps, as inference needs it where we are not installed."""
+    return any(list(pipeline) == [step for step in steps or () if type_name(step) not in OUR_STEPS] for steps in in_use)
+
+
 def _assignments(paths: Sequence[Sequence[str]], variable: str) -> dict[str, str]:
     """For each first name of these key paths: the nested dicts, as text, that put ``variable`` at their ends."""
     values = {}
@@ -87,7 +103,9 @@ def find_unused_variables(run: MeasuredRun) -> Iterator[Finding]:
     for variable, (argument, splits) in _VARIABLES.items():
         value = config.settings.get(variable)
         keys = list(dict.fromkeys(f'{one.key}.{argument}' for one in run.spec.datasets if one.split in splits))
-        if not value or not keys or _is_used(value, others):
+        if not value or not keys or _is_used(value, others) or _is_replaced(variable, argument, keys, run.spec.config):
+            continue
+        if variable == 'test_pipeline' and _serves_inference(value, [config.get(key) for key in keys]):
             continue
         is_ours = argument == 'pipeline' and any(part.name in OUR_STEPS for part in config.parts(variable))
         in_use = f', which is {config.get(keys[0])!r}' if argument == 'data_root' else ''

@@ -14,7 +14,7 @@ A few images of each dataset go through the real loader, pipeline and normalisat
 - The loader reduces deeper files to 8 bits, and no value is above 32.
 - `PhotoMetricDistortion` gets values of 0..1, or more than 5% of them are outside 0..255.
 - The normalised values are on average more than 8 from zero. An 8-bit photo stays within 2.7.
-- No normalised image has a standard deviation above 0.03, though its file is not blank.
+- No normalised image has a standard deviation above 0.03, though its file is not blank, and they differ little.
 
 It is an error where the images were seen to lose their content: all constant, or clipped. Otherwise it is a warning.
 A std of 1 means that the values are not scaled on purpose, and is not judged.
@@ -29,7 +29,8 @@ them. `mmseg-guard fix --unsafe` writes both into a new config. Remove `PhotoMet
 from __future__ import annotations
 
 import math
-from typing import Iterator
+import statistics
+from typing import Iterator, Sequence
 
 from mmseg_guard.common.wording import listing, percent
 from mmseg_guard.core.dataset import TRAIN
@@ -57,7 +58,9 @@ _MOST_CLIPPED = 0.05
 _HIGHEST_FRACTION = 1.5
 # After a normalisation that fits, values lie about 1 from zero and have a std of about 1. These are far from that.
 _FAR = 8.0
-_FLAT = 0.03
+# PhotoMetricDistortion moves the brightness by up to 32 levels, which is far for images with a smaller std than this.
+_FAINT = 16
+_FLAT, _SPREAD = 0.03, 0.25
 
 
 def _finding(
@@ -144,6 +147,22 @@ def _rescale(images: ReceivedImages, sample: ImageSample) -> Remedy:
     return Remedy(f'store, load and normalise the images of {key} as those of training, which fit', (key,))
 
 
+def _without_distortion(traces: Sequence[Trace]) -> Remedy | None:
+    """Where the mean and std fit the files, and it is the random brightness that takes faint images far from them."""
+    stages = traces[0].stages
+    distortions = [stage.key for stage in stages if stage.name == FOR_BYTES_ONLY]
+    loaded = [trace.stages[0].bands for trace in traces if trace.stages[0].bands]
+    normalization = stages[traces[0].normalizers[0]].normalization
+    if not (distortions and loaded and normalization):
+        return None
+    files = pooled(loaded)
+    distance = abs(statistics.mean(files.mean) - statistics.mean(normalization.mean))
+    if files.dtype != 'uint8' or math.hypot(distance, max(files.std)) > _FAR * min(normalization.std):
+        return None
+    words = f'remove {FOR_BYTES_ONLY} ({distortions[0]}): it changes the brightness far more than these images vary'
+    return Remedy(words, (distortions[0],)) if max(normalization.std) < _FAINT else None
+
+
 def _scaling_keys(trace: Trace) -> tuple[str, ...]:
     """The config keys of the normalisations that divide by something other than 1."""
     chain = (trace.stages[position].normalization for position in trace.normalizers)
@@ -159,13 +178,14 @@ def _badly_scaled(images: ReceivedImages, sample: ImageSample) -> Iterator[Findi
     received, keys = pooled(outputs), _scaling_keys(traces[0])
     is_far = max(map(math.hypot, received.mean, received.std)) > _FAR
     had_detail = any(max(bands.std) > 0 for bands in inputs)
-    is_flat = had_detail and max(max(bands.std) for bands in outputs) < _FLAT
+    # Faint images that differ much in brightness are each nearly constant, under a normalisation that fits them all.
+    is_flat = had_detail and max(max(bands.std) for bands in outputs) < _FLAT and max(received.std) < _SPREAD
     if not keys or received.non_finite or not (is_far or is_flat):
         return
     if len(keys) > 1:
         remedy = Remedy(f'normalise once: {listing(keys)} both do, so remove {keys[0]}', keys)
     else:
-        remedy = _rescale(images, sample)
+        remedy = _without_distortion(traces) or _rescale(images, sample)
     mean = sum(received.mean) / received.channels
     std = sum(received.std) / received.channels
     yield _finding(

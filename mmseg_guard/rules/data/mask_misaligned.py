@@ -11,14 +11,14 @@ The decoded pairs are shrunk to 160 x 160. A mask's score is the image's edge st
 the same outlines moved a little. It is counted in standard deviations of the score that those outlines get by luck.
 
 A low score alone is no evidence, since small or faint objects score low too. So each mask is also read in other ways:
-flipped, turned, and as the mask of the file before or after. The rule warns in three cases:
+flipped, turned, and as the mask of the file before or after. The rule warns in two cases:
 
 - One other reading is clearly better for many pairs of a dataset, and clearly worse for hardly any.
 - The dataset fits well, and a single pair fits only in another reading.
-- Nearly every pair fits well, and one with long outlines does not fit at all.
 
-It cannot see a shift by one among video frames that hardly differ, a symmetric mask that is mirrored, or outlines that
-do not show at this size. [The benchmarks](../benchmarks.md) give its rates on public datasets.
+It cannot see one mask of an unrelated image, a shift by one among video frames that hardly differ, a symmetric mask
+that is mirrored, or outlines that do not show at this size. [The benchmarks](../benchmarks.md) give its rates on public
+datasets.
 
 ## How to fix it
 
@@ -46,7 +46,6 @@ _FITS = 4
 _GAIN = 3
 # For a single pair, which is one chance among thousands, the bars are further apart.
 _FITS_WELL = 10
-_NO_FIT = 2.5
 _TIMES_BETTER = 3
 # A whole dataset is misread if this many of its pairs, and this share, fit better in one other way, and few fit worse.
 _FEWEST_PAIRS = 3
@@ -76,10 +75,8 @@ class _Scored(NamedTuple):
     def refutes(self, reading: int) -> bool:
         return self.as_stored >= max(_FITS, self.others[reading] + _GAIN)
 
-    def example(self, reading: int | None) -> Comparison:
+    def example(self, reading: int) -> Comparison:
         pair = self.entry.pair
-        if reading is None:
-            return Comparison(pair.mask, pair.image)
         if reading < len(_TURNS):
             mask, turn = pair.mask, _TURNS[reading]
         else:
@@ -169,23 +166,18 @@ def _can_tell_single_pairs(scores: Sequence[_Scored]) -> bool:
     return statistics.median_high(best) >= _FITS_WELL and _nine_in_ten_reach(best) >= _FITS + 1
 
 
-def _odd_pairs(scores: Sequence[_Scored]) -> Iterator[tuple[_Scored, int | None]]:
-    """Those that do not fit, in a dataset that does, each with a reading that fits if there is one."""
+def _odd_pairs(scores: Sequence[_Scored]) -> Iterator[tuple[_Scored, int]]:
+    """Those that do not fit, in a dataset that does, each with the reading that fits."""
     if not _can_tell_single_pairs(scores):
         return
-    usual = statistics.median(score.as_stored * score.chance for score in scores)
-    nearly_all_fit = _nine_in_ten_reach([score.as_stored for score in scores]) >= _FITS_WELL
     for score in scores:
         best_other = max(score.others)
-        a_fit_would_show = usual / score.chance >= _FITS_WELL
         if best_other >= max(_FITS_WELL, _TIMES_BETTER * score.as_stored):
             yield score, score.others.index(best_other)
-        elif nearly_all_fit and a_fit_would_show and score.as_stored < _NO_FIT:
-            yield score, None
 
 
-def _single_pairs(odd: Sequence[tuple[_Scored, int | None]], compared: int) -> Finding:
-    readings = [_READINGS[reading] for _, reading in odd if reading is not None]
+def _single_pairs(odd: Sequence[tuple[_Scored, int]], compared: int) -> Finding:
+    readings = [_READINGS[reading] for _, reading in odd]
     better = [f'{words} fits {readings.count(words):,} of them' for words in dict.fromkeys(readings)]
     return Finding(
         'mask-misaligned',

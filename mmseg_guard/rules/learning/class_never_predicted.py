@@ -23,6 +23,7 @@ of the class in the training masks, and its length.
 
 from __future__ import annotations
 
+import functools
 from typing import Iterator
 
 from mmseg_guard.common.wording import count, percent
@@ -43,7 +44,7 @@ _MANY_CLASSES, _MANY_MISSING, _MUCH_MISSING = 32, 0.25, 0.01
 _SMALL_CLASSES_ARE_LEARNT = 2000
 
 
-def _is_missing(scores: Scores, label: int) -> bool:
+def _is_missing(label: int, scores: Scores) -> bool:
     """A log does not show how often a class is predicted that is never found."""
     predicted = scores.predicted[label]
     return not scores.recall[label] if predicted is None else predicted < _HARDLY_EVER
@@ -57,7 +58,7 @@ def _label_shares(run: Learning) -> list[float] | None:
 def _missing(run: Learning, last: Scores) -> list[int]:
     """The classes that are worth a warning by now."""
     shares = _label_shares(run)
-    missing = [label for label in last.labelled if run.has_lasted(lambda one, label=label: _is_missing(one, label))]
+    missing = [label for label in last.labelled if run.has_lasted(functools.partial(_is_missing, label))]
     if shares:
         missing = [label for label in missing if shares[label] >= _LEAST_SHARE]
     classes = len(last.labelled)

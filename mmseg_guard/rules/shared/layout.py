@@ -7,6 +7,7 @@ from mmseg_guard.core.dataset import Layout
 from mmseg_guard.core.edits import Fix, Remedy, SetValue, WriteSplit
 from mmseg_guard.core.pipeline import Role
 from mmseg_guard.data.pairing import Hints
+from mmseg_guard.data.polygon_files import ONLY_BOXES
 from mmseg_guard.data.stats import DatasetStats
 
 
@@ -27,10 +28,10 @@ def likely_reason(stats: DatasetStats) -> tuple[str, Remedy] | None:
     """What was found on the disk, and what to do about it. None if the disk gives no hint."""
     hints, layout = stats.hints, stats.dataset.layout
     if hints.polygons and not hints.similar_folder:
-        kind, file, folder = hints.polygons
+        folder = hints.polygons.folder
         command = command_line('mmseg-guard', 'init', folder, '--out', folder + '_run')
         advice = f'mmseg needs masks. To draw them and write a config, run:\n  {command}'
-        return f'the labels are {kind} polygons, such as {file}', Remedy(advice)
+        return str(hints.polygons), Remedy(ONLY_BOXES if hints.polygons.only_boxes else advice)
     if hints.absent_folder:
         return _about_the_folder(hints, layout)
     return _about_the_split_file(hints, layout) or _about_the_names(hints, layout)

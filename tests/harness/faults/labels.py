@@ -133,7 +133,7 @@ def blended_ids_in_range(project):
     project.images(shape=(128, 128))
     small = [np.kron(np.array([[0, 11], [9, 1]], np.uint8), np.ones((16, 16), np.uint8))]
     project.masks(lambda index: Image.fromarray(small[0]).resize((128, 128), Image.BILINEAR))
-    project.hook(ignore=['class-never-seen'])
+    project.hook(ignore=['class-never-seen', 'scale-mismatch'])
     return lambda: project.masks(lambda index: Image.fromarray(small[0]).resize((128, 128), Image.NEAREST))
 
 
