@@ -59,11 +59,12 @@ def test_a_renaming_that_is_off_by_one_is_named_and_not_repaired(tmp_path, step,
     assert words in finding.found and finding.fix is None
 
 
-def test_single_pairs_stand_out_of_a_dataset_that_fits(tmp_path):
+def test_a_single_pair_is_named_only_where_another_reading_fits_it(tmp_path):
+    """A true mask whose outlines do not show scores as low as the one of another scene."""
     odd = {3: scene(3)[1][::-1], 7: scene(99)[1]}
     save_scenes(tmp_path / 'img', tmp_path / 'ann', range(100, 120))
     (finding,) = scanned(tmp_path, lambda index: odd.get(index, scene(index)[1])).findings
-    assert names(finding) == ['003.png', '007.png'] and finding.fix is None
+    assert names(finding) == ['003.png'] and finding.fix is None
 
 
 @pytest.mark.parametrize('seed', range(3))

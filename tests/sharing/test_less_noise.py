@@ -109,13 +109,15 @@ def with_its_own_palette(index):
 
 def test_a_colour_table_that_lacks_black(project):
     project.masks(with_its_own_palette)
-    rows = [f'{name},{red},{green},{blue}\n' for name, (red, green, blue) in zip(('house', 'land', 'road'), COLOURS)]
+    rows = [
+        f'{name},{red},{green},{blue}\n' for name, (red, green, blue) in zip(('unlabeled', 'land', 'road'), COLOURS)
+    ]
     (project.root / 'colors.csv').write_text(''.join(['name,r,g,b\n', *rows]))
     asked = project.command('init', 'data', '--out', 'run', '--colors', 'colors.csv', '--no-rehearse').output
     assert ('error[' in asked, 'which class has the colour (0, 0, 0)' in asked) == (False, True), asked
     answer, *_ = commands(asked.replace('mmseg-guard init', 'mmseg-guard fix'))
     table = succeeded(project.command('init', *answer[1:])).partition('for training:')[2].partition('\n\n')[0]
-    assert [row.split(')')[1].split()[-3] for row in table.splitlines()[2:]] == ['house', 'land', 'road', 'ignored']
+    assert [row.split(')')[1].split()[-3] for row in table.splitlines()[2:]] == ['unlabeled', 'land', 'road', 'ignored']
 
 
 def test_supervisely_colours_that_no_mask_holds_are_named_as_the_cause(project):
