@@ -1,8 +1,9 @@
 """How many spoilt masks we rank in the top tenth, beside cleanlab on the same predictions (mmseg 1.x).
 
-It needs `pip install cleanlab`, and the first model of benchmark_learning.py in --work-dir. In each trial, a tenth of
-the masks are spoilt in turn: a class is dropped, two are swapped, or all outlines are shifted by 4% of the shorter
-side. cleanlab knows no ignored pixels, so for it they are given the predicted class. Exits 1 if cleanlab finds more.
+It needs `pip install cleanlab`, and in --work-dir the model of benchmark_learning.py or benchmark_watching.py. In each
+trial, a tenth of the masks are spoilt in turn: a class is dropped, two are swapped, or all outlines are shifted by 4%
+of the shorter side. cleanlab knows no ignored pixels, so for it they are given the predicted class. Exits 1 if cleanlab
+finds more.
 """
 
 from __future__ import annotations

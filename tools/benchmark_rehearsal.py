@@ -65,9 +65,8 @@ def main() -> None:
 
     runner = build_runner()
     model, train_loop, val_loop = runner.model, runner.train_loop, runner.val_loop
-    hook = next(hook for hook in runner.hooks if type(hook).__name__ == 'SegGuardHook')
-    hook.before_run(runner)
-    first = seconds_of(lambda: hook.before_train(runner))
+    runner.call_hook('before_run')
+    first = seconds_of(lambda: runner.call_hook('before_train'))
 
     def validate_one() -> None:
         batch = next(iter(val_loop.dataloader))

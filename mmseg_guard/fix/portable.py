@@ -76,6 +76,8 @@ class Project:
 
     def anchored(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """The settings with each path of the project as code. Other relative paths become absolute."""
+        # Those of an earlier config of ours are values by now, and would undo the new ones.
+        settings = {name: value for name, value in settings.items() if name not in (_ROOT, _HAS_GUARD)}
         found: list[str] = []
         _with_paths(settings, found.append)
         inside = [self._shared_with(self._inside(path)) for path in found if self.holds(path)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any, Iterable, NamedTuple
 
 import numpy as np
@@ -13,12 +14,11 @@ from mmseg_guard.core.history import Doubt
 from mmseg_guard.errors import Unknown
 from mmseg_guard.labels.confusion import count_pixels
 from mmseg_guard.labels.doubt import disagreement, grid_step
-from mmseg_guard.render.html.shrink import fit, shrink
 
 # The matrix then takes 8 MB.
 MOST_CLASSES = 1000
 DOUBTS_LISTED, DOUBTS_DRAWN = 100, 8
-_DRAWN_SIDE = 288
+_DRAWN_SIDE = 360
 
 
 class Predicted(NamedTuple):
@@ -93,8 +93,8 @@ class Tally:
             return
         doubt = Doubt(found.doubt, sample.pair.mask, sample.pair.image, found.label, found.predicted)
         if self._is_among(found.doubt, DOUBTS_DRAWN):
-            shape = fit(sample.labels.shape[0], sample.labels.shape[1], _DRAWN_SIDE)
-            labels, predictions = shrink(sample.labels, shape), shrink(sample.predictions, shape)
+            step = math.ceil(max(sample.labels.shape) / _DRAWN_SIDE)
+            labels, predictions = sample.labels[::step, ::step].copy(), sample.predictions[::step, ::step].copy()
             doubt = dataclasses.replace(doubt, labels=labels, predictions=predictions)
         self._keep([doubt])
 

@@ -83,11 +83,13 @@ def _trainee(runner: Any) -> Trainee:
     return Trainee(_unwrapped(runner), has_scaler, [*folders, runner.work_dir or ''])
 
 
-def _watched_validation(guard: Guard, runner: Any, hook: Any, validate: Callable[..., Any], *arguments: Any) -> Any:
+def _watched_validation(
+    guard: Guard, runner: Any, hook: Any, validate: Callable[..., Any], *arguments: Any, **keywords: Any
+) -> Any:
     """Only the built-in hook is known to come here on every rank."""
     scores_each_batch = bool(getattr(hook, 'pre_eval', False))
     with Scoring(guard, VAL, runner.model, hook.dataloader, scores_each_batch):
-        result = validate(*arguments)
+        result = validate(*arguments, **keywords)
     is_shared = scores_each_batch and runner.world_size > 1
     part = Component('', built=hook)
     if is_shared and not (part.is_built_in and part.is_a('DistEvalHook')):

@@ -13,7 +13,6 @@ from mmseg_guard.core.questions import Assumptions, Question
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.files import Choices, DataFolder
 from mmseg_guard.init.formats.polygons import find_polygons
-from mmseg_guard.init.formats.shapes import draw
 from tests.init.layouts import HEIGHT, WIDTH, coco_file, labelme, labelme_file, photo, truth, write
 
 

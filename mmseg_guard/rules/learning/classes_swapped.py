@@ -32,6 +32,7 @@ from mmseg_guard.labels.confusion import overlaps
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.learning import Learning, score_text
 from mmseg_guard.rules.shared.likely_cause import earlier_finding
+from mmseg_guard.rules.shared.remedies import step_text
 
 CODE = 'classes-swapped'
 _EFFECT = 'no crash; the scores of these classes say nothing of the model'
@@ -100,8 +101,9 @@ def _advice(run: Learning, split: Split, moves: Mapping[int, int]) -> str:
     }
     lines = [f'{reading}, run:\n  {command}' for reading, command in readings.items() if command]
     if not lines:
-        lines = [f"add dict(type='RemapLabels', mapping={dict(moves)}) after LoadAnnotations, for {name}"]
-    return '\n'.join(['see in report.html which labels are right', *lines])
+        step = {'type': 'RemapLabels', 'mapping': dict(moves)}
+        lines = [f'if the {name} masks are wrong, add {step_text(step)} after LoadAnnotations, for {name}']
+    return '\n'.join(['look at the doubtful masks in report.html, to see which labels are right', *lines])
 
 
 def _renumbered(run: Learning, last: Scores) -> Finding:
