@@ -112,4 +112,6 @@ def judge_logged_run(run: LoggedRun, report: Report) -> None:
         known = Report(list(report.findings), plan=RunPlan(schedule=schedule))
         # Without its config, a piece of a log may be from any time of any run.
         starts_untrained = bool(run.config) and not (run.start or run.config.get('load_from'))
-        run_checks(Learning(history, known, run.config, starts_untrained, _training_accuracy(run)), report)
+        run_checks(
+            Learning(history, known, run.config, starts_untrained, training_accuracy=_training_accuracy(run)), report
+        )

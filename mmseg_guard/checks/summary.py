@@ -6,6 +6,7 @@ import collections
 import dataclasses
 from typing import Iterator, Sequence
 
+from mmseg_guard.checks.custom_code import untried_code
 from mmseg_guard.common.sampling import spread
 from mmseg_guard.common.wording import count, percent
 from mmseg_guard.core.dataset import TRAIN, Pair, Split
@@ -66,6 +67,9 @@ def _summarize(split: Split, members: Sequence[DatasetStats]) -> SplitSummary | 
     is_whole = split in (TRAIN, Split.ALL) and all(stats.complete for stats in members)
     if is_whole and _is_extremely_uneven(summary):
         summary = dataclasses.replace(summary, class_weights=class_weights(summary))
+    if any(map(untried_code, members)):
+        # That code may well give other labels than these.
+        return summary
     return dataclasses.replace(summary, notes=tuple(_notes(summary, members[0].spec)))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import copy
 import dataclasses
 import os
@@ -66,7 +65,7 @@ def _palette_for(names: Sequence[str], dataset: DatasetSpec) -> list[list[int]]:
 
 
 class SettingsTarget(Target):
-    """A config that is held as a plain dict. A subclass words its text."""
+    """A config that is held as a plain dict. A subclass may word its text in another way."""
 
     def __init__(self, name: str, settings: Mapping[str, Any], command: str) -> None:
         super().__init__()
@@ -206,9 +205,10 @@ class SettingsTarget(Target):
         """As they are written."""
         return project.anchored(without_lock_in(self._version.for_inference_alone(self.settings)))
 
-    @abc.abstractmethod
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
         """The text of the config to write."""
+        project = Project(out.path, [self.name])
+        return config_text(None, self.portable_settings(project), notes, project.preamble)
 
     def write_and_check(
         self, out: OutputFolder, rewrites: Sequence[Rewrite], notes: Sequence[str], options: Options
@@ -246,8 +246,6 @@ class ConfigTarget(SettingsTarget):
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
         if our_parts(self.settings) and not imports_plugin(self.settings):
             self.set('custom_imports.imports', [*imported_modules(self.settings), PLUGIN])
-        project = Project(out.path, [self.name])
-        settings = self.portable_settings(project)
         why_copied = ''
         if is_lazy(self._config):
             why_copied = 'A text config cannot inherit from a pure-Python one'
@@ -255,6 +253,8 @@ class ConfigTarget(SettingsTarget):
             why_copied = 'A Python environment is somewhere else on every machine'
         if why_copied:
             note = f'{why_copied}, so this is a full copy of {os.path.basename(self.name)}.'
-            return config_text(None, settings, [*notes, note], project.preamble)
+            return super().config_source(out, [*notes, note])
+        project = Project(out.path, [self.name])
+        settings = self.portable_settings(project)
         base = project.path_from_the_config(self.name) if project.holds(self.name) else os.path.abspath(self.name)
         return config_text(base, overrides(self._base, settings), notes or ['Nothing needed fixing.'], project.preamble)

@@ -79,6 +79,7 @@ class Guard:
 
     def start(self, model: Any, read_run: Callable[[Report], RunSpec]) -> None:
         """Check the config, the files and the environment. ``get_ready`` must follow."""
+        self._reporter.keep_earlier_training()
         with borrowed_randomness(), collecting_rarely():
             self._check_at_start(model, read_run)
         self._reporter.warn_of_crashes()

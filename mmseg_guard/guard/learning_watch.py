@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import Any, Callable
 
@@ -15,6 +16,7 @@ from mmseg_guard.core.framework import Framework
 from mmseg_guard.core.history import Doubt, History, State
 from mmseg_guard.core.report import Report
 from mmseg_guard.core.run import RunSpec
+from mmseg_guard.data.checkpoint import read_skeleton
 from mmseg_guard.errors import Unknown
 from mmseg_guard.guard.ranks import Ranks
 from mmseg_guard.guard.reporter import Reporter
@@ -36,6 +38,8 @@ class LearningWatch:
         self.spec = RunSpec(Framework(), ())
         self._report = reporter.report
         self.history = self._report.history = History()
+        # The iterations that this runner has trained for, where it goes on to test.
+        self.trained_before = 0
         # None between validations, and in one that cannot be watched.
         self._tally: Tally | None = None
         self._samples = 0
@@ -119,6 +123,15 @@ class LearningWatch:
         has_new_part = any(part.is_known and part.loaded < part.tensors for part in heads)
         return has_new_part and not self.history.start
 
+    def _tested_after(self) -> int | None:
+        files = {part.file for part in self._report.plan.weights or ()}
+        if self.trained_before or self.history.iteration or len(files) != 1:
+            return self.trained_before or None
+        with contextlib.suppress(Unknown, AttributeError):
+            iterations = read_skeleton(files.pop()).get('meta', {}).get('iter')
+            return iterations if isinstance(iterations, int) else None
+        return None
+
     def judge(self) -> None:
         """The report gets the findings that hold now. The log gets each code once."""
         report = self._report
@@ -126,7 +139,8 @@ class LearningWatch:
         found = Report()
         # Weights that are not finite explain whatever follows.
         if not any(finding.code.startswith('non-finite') for finding in report.errors):
-            run_checks(Learning(self.history, report, ConfigTree.of(self.spec.config), self._starts_untrained()), found)
+            config = ConfigTree.of(self.spec.config)
+            run_checks(Learning(self.history, report, config, self._starts_untrained(), self._tested_after()), found)
         report.skips += [skip for skip in found.skips if skip not in report.skips]
         self._reporter.warn_of_crashes()
         if self.history.scores:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 import os
 import time
@@ -44,6 +45,16 @@ class Reporter:
         self.bad_batches = Throttle()
         # The last exception that was explained, or that we raised.
         self.last_failure: BaseException | None = None
+
+    def keep_earlier_training(self) -> None:
+        """A test, or a resumed run, has the work_dir of the training whose curves it would overwrite."""
+        path = os.path.join(self._folder, 'report')
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            with open(f'{path}.json', 'rb') as stream:
+                has_trained = json.load(stream)['history']['loss']
+            if self._folder and self._rank == 0 and has_trained:
+                for extension in ('.json', '.html'):
+                    os.replace(path + extension, os.path.join(self._folder, f'earlier_training{extension}'))
 
     @contextlib.contextmanager
     def never_fatal(self, what: str) -> Iterator[None]:

@@ -172,11 +172,14 @@ class SegGuardHook(GuardHook, Hook):
             self._guard.end_training_step()
         elif fn_name in _SPLIT_AFTER:
             self._see_outputs(runner, _SPLIT_AFTER[fn_name], keywords.get('outputs'))
+        elif fn_name == 'after_run':
+            self._close_patches()
         call_hooks(fn_name, **keywords)
         if fn_name == 'before_train':
             self._guard.get_ready(functools.partial(_live_plan, runner, True), functools.partial(_live_run, runner))
             self._guard.begin_training(functools.partial(_trainee, runner), runner.iter, runner.max_iters)
         elif fn_name in ('before_val', 'before_test'):
+            self._guard.learning.trained_before = runner.iter
             self._guard.get_ready(functools.partial(_live_plan, runner, False))
         elif fn_name in _SPLIT_BEFORE:
             self._guard.check_batch(keywords.get('data_batch'), _SPLIT_BEFORE[fn_name])
@@ -185,7 +188,6 @@ class SegGuardHook(GuardHook, Hook):
         elif fn_name in _SCORING_ENDS:
             self._end_scoring(runner, _SCORING_ENDS[fn_name])
         elif fn_name == 'after_run':
-            self._close_patches()
             self._guard.finish()
         if fn_name == 'before_train_iter':
             self._guard.check_rate(runner.iter)

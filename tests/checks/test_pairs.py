@@ -108,7 +108,7 @@ def test_scan_decodes_a_sample_unless_deep(tmp_path):
     save_all(tmp_path / 'ann', [np.eye(8, dtype=np.uint8)] * 205)
     words = ('scan', tmp_path / 'ann', '--images', tmp_path / 'img', '--num-classes', 2, '--jobs', 1)
     assert 'the pixels of 5 images of the folder: only a sample' in command(*words)[1]
-    assert 'the pixels of 205 images of the folder\n' in command(*words, '--deep')[1]
+    assert 'the pixels of 205 images of the folder\n' in command(*words, '--deep', '-v')[1]
 
 
 def splits(tmp_path, **options):
@@ -177,4 +177,4 @@ def test_a_crop_shows_a_tiny_object_in_its_middle(tmp_path):
     save(tmp_path / 'ann/0.png', labels)
     save(tmp_path / 'img/0.png', Image.fromarray(image))
     crop = Page(render_html(scan(tmp_path / 'ann', 2, tmp_path / 'img'))).picture('Class 1')
-    assert np.abs(crop[56, 56] - (20, 200, 20)).max() < 25 and crop[5, 5].max() < 50
+    assert np.abs(crop[88, 88] - (20, 200, 20)).max() < 25 and crop[5, 5].max() < 50

@@ -13,6 +13,7 @@ from mmseg_guard.core.questions import Assumptions, Question
 from mmseg_guard.errors import CannotRun
 from mmseg_guard.init.files import Choices, DataFolder
 from mmseg_guard.init.formats.polygons import find_polygons
+from mmseg_guard.init.formats.shapes import Painter
 from tests.init.layouts import HEIGHT, WIDTH, coco_file, labelme, labelme_file, photo, truth, write
 
 
@@ -23,7 +24,7 @@ def drawn(tmp_path):
         write(tmp_path / 'n00.json', content)
         export = find_polygons(DataFolder(str(tmp_path)), ['n00.json'], Choices(assumed=Assumptions(answers)))
         ids = {label: index for index, label in enumerate(export.labels, start=1)}
-        return draw(export.samples[0].drawing, ids, export.polygon_format == 'COCO'), export
+        return Painter(ids, export.polygon_format == 'COCO').draw(export.samples[0].drawing), export
 
     return drawn
 

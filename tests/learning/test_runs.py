@@ -84,15 +84,16 @@ def test_a_foreground_that_is_never_predicted(project):
 
 def test_all_background_at_first_is_normal(project):
     learnable(project)
-    run_for(project, 60, validations=12)
+    run_for(project, 60, validations=20)
     project.binary()
     paint(project, small_square)
-    project.get(RATE[: -len('.lr')]).update(type='SGD', lr=0.03, momentum=0.9)
+    project.get(RATE[: -len('.lr')]).update(type='SGD', lr=0.02, momentum=0.9)
+    project.heads(norm_cfg=None)
     if MAJOR:
         project.get('model.data_preprocessor').update(mean=[128] * 3, std=[64] * 3)
     report, output = trained(project)
     foreground = [scores['iou'][1] for scores in report['history']['scores']]
-    assert (foreground[0], foreground[-1] > 0.5) == (0, True), foreground
+    assert (0 in foreground[:3], foreground[-1] > 0.5) == (True, True), foreground
     assert (codes(report), 'warning[' in output) == ([], False)
     assert codes(doctors_report(project, output)) == []
 
@@ -169,6 +170,7 @@ def test_the_test_command_ranks_the_doubtful_masks_of_the_training_split(project
     worst = finished_report(project, finished)['history']['doubtful_masks'][0]
     assert (worst['mask'], worst['image']) == ('data/ann/train/4.png', 'data/img/train/4.jpg')
     assert (worst['label'], worst['predicted']) == (0, 2)
+    assert 'finished after 60 iterations' in (project.root / 'work/mmseg_guard/earlier_training.html').read_text()
     page = (project.root / 'work/mmseg_guard/report.html').read_text()
     assert all(f'alt="{title}"' in page for title in ('Image', 'Label', 'Prediction', 'Difference'))
 

@@ -210,6 +210,8 @@ def tested(project, checkpoint='weights.pth'):
     """What `check --checkpoint` finds, which is what the real test finds."""
     check = project.command('check', project.write(), '--checkpoint', checkpoint, '--format', 'json')
     findings = json.loads(check.output[check.output.index('{\n') : check.output.rindex('\n}') + 2])['findings']
+    # These weights have learnt nothing.
+    project.hook(ignore=['not-learning', 'class-never-predicted'])
     finished = project.command('test', project.write(), checkpoint, *SCORED)
     assert pairs(hook_report(project, finished)['findings']) == pairs(findings)
     return findings

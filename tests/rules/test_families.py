@@ -1,5 +1,7 @@
 """Shrunken copies of upstream's own configs: no false halt on clean data, and no missed label."""
 
+import os
+
 import pytest
 
 from tests.harness.project import HAS_ALBU, HAS_MMDET, IS_ONEDL, MAJOR, TRAIN, stripes, with_stray
@@ -60,7 +62,8 @@ def trains_clean_and_halts_on_a_planted_label(project, classes, config=None, sha
     bad = project.train(config=config)
     assert bad.status == 1, bad.output
     finding = project.saved_report()['findings'][0]
-    assert (finding['code'], finding['files']) == ('label-out-of-range', ['data/ann/train/2.png'])
+    files = list(map(os.path.relpath, finding['files']))
+    assert (finding['code'], files) == ('label-out-of-range', ['data/ann/train/2.png'])
 
 
 MASK2FORMER = 'mask2former/mask2former_r50_8xb2-90k_cityscapes-512x1024.py'

@@ -166,7 +166,7 @@ def phone_photo_labelled_upright(project):
     project.masks(lambda index: stripes(3, index, (48, SIDE)))
 
 
-@quiet('size-mismatch', when=MAJOR == 1)
+@quiet('size-mismatch', when=MAJOR == 1, warns=['scale-mismatch'])
 def validation_resizes_the_image_before_loading_labels(project):
     project.add_step(dict(type='Resize', scale=(64, 64)), after='LoadImageFromFile', keys=[VAL])
     project.add_step(dict(type='LabelCheck', num_classes=3))

@@ -27,8 +27,11 @@ from mmseg_guard.data.run_stats import MeasuredRun
 from mmseg_guard.rules.catalog import Needs, check
 from mmseg_guard.system.training_log import LoggedRun
 
+# These turn labels that exist into ignored ones.
+_CAUSES = ('binary-mask-255', 'reduce-zero-label-mismatch', 'ignored-class')
 
-@check(MeasuredRun, 'that each scored split has labels', needs=Needs.MASKS, symptom_of=['binary-mask-255'])
+
+@check(MeasuredRun, 'that each scored split has labels', needs=Needs.MASKS, symptom_of=_CAUSES)
 def find_blank_splits(run: MeasuredRun) -> Iterator[Finding]:
     for split in (VAL, TEST):
         all_stats = run.stats_of(split)

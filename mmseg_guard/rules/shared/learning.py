@@ -51,6 +51,8 @@ class Learning:
     config: ConfigTree = field(default_factory=ConfigTree)
     # False where the heads may have been trained before, so that the loss need not fall.
     starts_untrained: bool = True
+    # In a test: the iterations that its checkpoint was trained for, if it says so.
+    tested_after: int | None = None
     # Only from a log, which has no confusion matrix: the share of its training pixels that the model gets right.
     training_accuracy: float | None = None
 
@@ -72,7 +74,7 @@ class Learning:
         """Whether a healthy run would have shown some learning by now."""
         history = self.history
         if self.is_over:
-            return self.only_scores or history.iteration >= SHORTEST_RUN
+            return (history.iteration or self.tested_after or SHORTEST_RUN) >= SHORTEST_RUN
         half = (history.iterations or math.inf) / 2
         return history.iteration >= max(_EARLIEST, min(half, _LATEST))
 
