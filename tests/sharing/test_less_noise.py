@@ -55,7 +55,9 @@ def test_init_does_not_warn_of_its_own_config_for_faint_images(project, brightne
 @pytest.mark.each_version
 def test_a_rotation_may_fill_with_the_background(project):
     project.add_step(dict(type='RandomRotate', prob=0.5, degree=20, seg_pad_val=0), keys=[TRAIN])
+    project.pad_value(0)
     assert all_codes(project.check()) == []
+    project.pad_value(255)
     project.classes(('road', 'tree', 'sky'))
     assert codes(project.check(), 'error') == ['pad-value-mismatch']
 

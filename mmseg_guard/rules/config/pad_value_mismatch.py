@@ -16,7 +16,8 @@ followed through the resizes and the crop. If none is known to be, it is a warni
 batch that is. An albumentations default is a warning, and so is a cut-out that is filled with a class. In 0.x, mmcv
 pads batches of unequal size with class 0; the hook catches that in the batch.
 
-A rotation that is told to fill with 0 is right where class 0 is the background, and is not reported.
+Where class 0 is the background, a fill of 0 is not reported for a rotation, or for padding that no sample is known to
+get.
 
 ## How to fix it
 
@@ -111,10 +112,9 @@ def _remedy(spec: RunSpec, step: TransformSpec, fill: Fill, ignore: int, *, can_
     return Remedy(settings_text([edit]), fix=Fix(f'fill with {ignore} in {step.name}', safe, (edit,)))
 
 
-def _turns_in_background(step: TransformSpec, fill: Fill, final: int, contract: Contract) -> bool:
-    """The empty corners of a turned scan are its background, and its author has said so with a 0."""
-    is_asked_for = fill.value == final == 0 and 'Rot' in step.name
-    return is_asked_for and (not contract.class_names or starts_with_background(contract.class_names))
+def _asks_for_the_background(fill: Fill, final: int, contract: Contract) -> bool:
+    """As configs for scans do, whose empty borders are background."""
+    return fill.value == final == 0 and (not contract.class_names or starts_with_background(contract.class_names))
 
 
 def _judge(
@@ -128,7 +128,7 @@ def _judge(
     for fill in step.fills:
         written = _written(fill.value, fill.overflow, earlier)
         final, changer = _after(written, later)
-        if final == ignore or _turns_in_background(step, fill, final, contract):
+        if final == ignore:
             continue
         # A custom step further on may well put it right.
         certain = fill.certain and not any(other.role == Role.CUSTOM for other in later)
@@ -148,6 +148,8 @@ def _judge(
         # A hole that is cut out may be meant as background.
         may_be_intended = step.name == 'RandomCutOut' and is_class
         is_proven = certain and not may_be_intended and not may_never_pad
+        if _asks_for_the_background(fill, final, contract) and ('Rot' in step.name or may_never_pad):
+            continue
         yield Finding(
             'pad-value-mismatch',
             ERROR if is_proven else WARNING,
