@@ -32,7 +32,7 @@ def rank_causes(log: LogFacts) -> Report:
     for finding in without_symptoms(findings):
         strongest.setdefault(finding.code, finding)
     report.findings = list(strongest.values())
-    if not report.findings:
+    if not report.errors and not log.crashes:
         with trying('the course of the run', report):
             judge_logged_run(read_run(log.text), report)
         report.findings = sorted(without_symptoms(report.findings), key=urgency)

@@ -22,6 +22,8 @@ _MOST_TEXT_FILES = 50
 # A class id, and then four numbers for a box, or more for a polygon.
 _YOLO_LINE = re.compile(r'\s*\d+(?:\.0*)?(?:[ \t]+[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?){4,}\s*')
 WORDS_OF_A_BOX = 5
+# Its numbers are fractions of the image's size, and may overshoot. Other tables of numbers are not.
+_LARGEST_FRACTION = 2
 ONLY_BOXES = (
     'A box does not say which of its pixels are the object. Export the dataset for segmentation, with polygons.'
 )
@@ -53,7 +55,11 @@ def yolo_line_lengths(path: str) -> list[int]:
             start = stream.read(_GLANCE_BYTES)
             text = start.decode(encoding_of(start), 'replace')
     lines = [line for line in text.splitlines() if line.strip()]
-    return [len(line.split()) for line in lines] if lines and _YOLO_LINE.fullmatch(lines[0]) else []
+    if not (lines and _YOLO_LINE.fullmatch(lines[0])):
+        return []
+    numbers = [float(word) for word in lines[0].split()[1:]]
+    are_fractions = max(map(abs, numbers)) < _LARGEST_FRACTION and any(number % 1 for number in numbers)
+    return [len(line.split()) for line in lines] if are_fractions else []
 
 
 def _json_format(path: str) -> PolygonFormat | None:

@@ -15,6 +15,7 @@ from mmseg_guard.init.doubts import ask_about_unused
 from mmseg_guard.init.files import Choices, DataFolder, Export, Sample, by_folder
 from mmseg_guard.init.flags import flags_for
 from mmseg_guard.init.formats.polygons import find_polygons
+from mmseg_guard.init.formats.yolo import label_files
 from mmseg_guard.init.groups import is_for_augmented
 from mmseg_guard.init.masks import export_of, find_masks
 from mmseg_guard.init.matching import Match
@@ -92,7 +93,8 @@ def _find_samples(data: DataFolder, choices: Choices) -> Export | None:
         ask_about_unused(data, folders, matches, choices)
     if not matches:
         return None
-    polygon_file = next((name for name in annotations if polygon_format(data.path(name))), None)
+    candidates = [*(name for name in annotations if name.lower().endswith('.json')), *label_files(data, annotations)]
+    polygon_file = next((name for name in candidates if polygon_format(data.path(name))), None)
     if polygon_file and not choices.masks:
         raise _masks_or_polygons(data, matches, polygon_file)
     return export_of(data, folders, matches)

@@ -26,7 +26,8 @@ _MISFIT = b'The model and loaded state dict do not match exactly'
 _KEY = r'[\w.-]{1,300}'
 _KEY_LIST = rf'in source state_dict: ({_KEY}(?:, {_KEY})*)'
 _OTHER_SHAPE = re.compile(
-    rf'size mismatch for ({_KEY}): copying a param with shape torch.Size\(\[(\d*)[^)]*\)[^[]*\[(\d*)'
+    rf'size mismatch for ({_KEY}): copying a param with shape '
+    rf'torch.Size\(\[(\d*)[^)]{{0,99}}\)[^[]{{0,99}}\[(\d*)'
 )
 _SOURCE = re.compile(r'(?:from path:|checkpoint from \w+ path:|oad model from:) (\S{1,500})')
 _RESUMED = re.compile(rb'resumed (?:from )?epoch:? \d{1,9}, iter:? (\d{1,9})')

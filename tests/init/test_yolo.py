@@ -145,3 +145,17 @@ def test_the_order_says_which_class_is_on_top(tmp_path, convert):
     assert names_at(prepare(root, order='leaf,no'), ON_THE_SPOT) == ['no']
     with pytest.raises(CannotRun, match="--order names 'stem', which is no class"):
         prepare(root, order='leaf,stem')
+
+
+def test_masks_beside_polygons_are_a_question_and_beside_other_text_files_are_not(tmp_path):
+    root = write_export(tmp_path / 'data')
+    for image in root.glob('*/images/*.jpg'):
+        (image.parent.parent / 'masks').mkdir(exist_ok=True)
+        Image.fromarray(np.eye(HEIGHT, WIDTH, dtype=np.uint8)).save(image.parent.parent / f'masks/{image.stem}.png')
+    with pytest.raises(Question, match='both masks and polygons'):
+        prepare(root)
+    assert prepare(root, masks=['*.txt']).is_drawn
+    for text in ('0 0.5 0.5 0.2 0.2', '0 1 1 0 0 1 1 0'):
+        for file in root.rglob('*.txt'):
+            file.write_text(text)
+        assert not prepare(root).is_drawn

@@ -70,10 +70,19 @@ def _guarded_test(launch: Launch, test: Callable[..., Any], *arguments: Any, **k
     guard.get_ready(functools.partial(LivePlan, checkpoint))
     scores_each_batch = bool(given.get('pre_eval'))
     scoring = Scoring(guard, TEST, model, loader, scores_each_batch)
-    # Without pre_eval the script scores after the test, and then on rank 0 alone.
-    end_scoring = functools.partial(guard.learning.end_scoring, TEST, is_shared=scores_each_batch)
-    launch.after_success += [scoring.close, end_scoring, guard.finish]
-    return guard.run_stage(lambda: 0, test, *arguments, **keywords)
+    results = guard.run_stage(lambda: 0, test, *arguments, **keywords)
+
+    def end_scoring() -> None:
+        scoring.close()
+        guard.learning.end_scoring(TEST, is_shared=scores_each_batch)
+
+    if scores_each_batch:
+        end_scoring()
+    else:
+        # The script scores after the test, and on rank 0 alone.
+        launch.after_success.append(end_scoring)
+    launch.after_success.append(guard.finish)
+    return results
 
 
 def _may_score_later() -> bool:

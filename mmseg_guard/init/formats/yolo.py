@@ -57,7 +57,9 @@ def _cover(points: np.ndarray, height: int, width: int) -> Patch:
     if right <= left or bottom <= top:
         return NO_PATCH
     canvas = Image.new('1', (right - left, bottom - top))
-    ImageDraw.Draw(canvas).polygon([(x - left, y - top) for x, y in corners.tolist()], fill=1, outline=1)
+    pen, outline = ImageDraw.Draw(canvas), [(x - left, y - top) for x, y in corners.tolist()]
+    pen.polygon(outline, fill=1)
+    pen.line([*outline, outline[0]], fill=1)
     return Patch(top, left, np.asarray(canvas))
 
 

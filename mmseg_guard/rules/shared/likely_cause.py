@@ -102,7 +102,7 @@ def _rare_classes(run: Learning, missing: Sequence[int]) -> LikelyCause | None:
     rare = [label for label in missing if shares[label] < _RARE / len(pixels)]
     spec = run.report.run.spec
     edits = weighing(class_weights(training), spec.heads[0], spec.framework)
-    if not (rare and edits) or any(loss.weights for loss in spec.heads[0].losses):
+    if 2 * len(rare) < len(missing) or not edits or any(loss.weights for loss in spec.heads[0].losses):
         return None
     share = percent(sum(shares[label] for label in rare))
     origin = f'likely too few pixels: {share} of the training labels are {run.classes_text(rare)}'
