@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import time
 from typing import Any, Callable
 
 from mmseg_guard.checks.causes import finish
@@ -42,13 +43,13 @@ class LearningWatch:
         self.trained_before = 0
         # None between validations, and in one that cannot be watched.
         self._tally: Tally | None = None
-        self._samples = 0
+        self._samples, self._began = 0, time.monotonic()
         # A later validation may take these back.
         self._standing: list[Finding] = []
         self._codes_told: set[str] = set()
 
     def begin_scoring(self, split: Split) -> None:
-        self._tally, self._samples = None, 0
+        self._tally, self._samples, self._began = None, 0, time.monotonic()
         datasets = self.spec.split(split)
         custom = [dataset.custom_metric for dataset in datasets if dataset.custom_metric]
         if custom:
@@ -151,5 +152,7 @@ class LearningWatch:
         new = [finding for finding in self._standing if finding.code not in self._codes_told]
         self._codes_told.update(finding.code for finding in new)
         with borrowed_randomness():
-            self._reporter.follow(is_urgent=bool(new) or self.history.state is State.FINISHED)
+            self._reporter.follow(
+                time.monotonic() - self._began, is_urgent=bool(new) or self.history.state is State.FINISHED
+            )
         self._reporter.log(new)

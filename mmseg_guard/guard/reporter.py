@@ -26,8 +26,8 @@ from mmseg_guard.render.text import CRASH_NOTE, guard_error, printable, render_f
 
 # Training waits for the report. `check --html` takes the time to draw everything.
 _SECONDS_DRAWING = 3
-# The page follows the validations only as often as takes this share of the run's time.
-_SHARE_FOR_THE_PAGE = 0.01
+# The page follows the validations as often as takes this share of their time, and after so long in any case.
+_SHARE_FOR_THE_PAGE, _STALE_SECONDS = 0.005, 300
 
 
 class Reporter:
@@ -40,7 +40,8 @@ class Reporter:
         self._crashes_told = 0
         # The pictures of the splits, which are drawn once. None before the first page.
         self._sheets: dict[object, str] | None = None
-        self._next_page = 0.0
+        # The seconds of validation that pay for the next page, and the time at which the last one is stale.
+        self._seconds_owed = self._stale_at = 0.0
         self.report = Report()
         self.bad_batches = Throttle()
         # The last exception that was explained, or that we raised.
@@ -86,15 +87,18 @@ class Reporter:
         self._sheets = self._sheets or {}
         return render_html(report, seconds=seconds, drawn=self._sheets)
 
-    def follow(self, is_urgent: bool) -> None:
-        """After a validation: bring the report's files up to date."""
+    def follow(self, seconds_scored: float, is_urgent: bool) -> None:
+        """After a validation that took so long: bring the report's files up to date."""
         before = time.monotonic()
-        if is_urgent or before >= self._next_page:
+        self._seconds_owed -= seconds_scored
+        if is_urgent or self._seconds_owed <= 0 or before >= self._stale_at:
             self.record()
-            self._next_page = before + (time.monotonic() - before) / _SHARE_FOR_THE_PAGE
+            self._seconds_owed = (time.monotonic() - before) / _SHARE_FOR_THE_PAGE
+            self._stale_at = before + _STALE_SECONDS
         elif self._folder:
+            page = self._best_written
             self._write('report.json', render_json)
-            self._best_written = os.path.join(self._folder, 'report.html')
+            self._best_written = page
 
     def _write(self, name: str, render: Callable[[Report], str]) -> None:
         path = os.path.join(self._folder, name)
