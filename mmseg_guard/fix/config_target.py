@@ -257,4 +257,5 @@ class ConfigTarget(SettingsTarget):
         project = Project(out.path, [self.name])
         settings = self.portable_settings(project)
         base = project.path_from_the_config(self.name) if project.holds(self.name) else os.path.abspath(self.name)
-        return config_text(base, overrides(self._base, settings), notes or ['Nothing needed fixing.'], project.preamble)
+        changes = overrides(project.inherited(self._base), settings)
+        return config_text(base, changes, notes or ['Nothing needed fixing.'], project.preamble)

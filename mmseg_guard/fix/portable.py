@@ -84,6 +84,14 @@ class Project:
         self._root = min([self._out, *inside], key=len)
         return _with_paths(settings, self._code_for)
 
+    def inherited(self, base: Mapping[str, Any]) -> Mapping[str, Any]:
+        """``base`` in the words of ``anchored``, as far as a config of ours has made it portable already."""
+        if _HAS_GUARD in base:
+            base = without_lock_in(base)
+        if _ROOT in base:
+            base = _with_paths(base, lambda path: self._code_for(path) if os.path.isabs(path) else None)
+        return base
+
     def _code_for(self, path: str) -> str:
         if not self.holds(path):
             return os.path.abspath(path)

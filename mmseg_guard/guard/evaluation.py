@@ -75,7 +75,9 @@ def correct_evaluation_labels(dataset_class: type) -> None:
     PERMANENT.evaluation_labels(dataset_class, _build_and_attach, _corrected_maps)
 
 
-def _build_and_attach(build: Callable[..., None], dataset: Any, *arguments: Any, **keywords: Any) -> None:
+def _build_and_attach(*positional: Any, **keywords: Any) -> None:
+    # Named parameters would collide with a config's keys, such as `dataset`.
+    build, dataset, *arguments = positional
     given = keywords.pop(STEPS_ARGUMENT, None) or ()
     build(dataset, *arguments, **keywords)
     own = corrections_in(dataset.pipeline) or [_build_step(step) for step in given]

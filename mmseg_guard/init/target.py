@@ -102,5 +102,5 @@ class NewConfig(SettingsTarget):
             notes = [f'{COPY_OF}{os.path.basename(self._base_path)}', *notes]
             settings = without_leftovers(settings)
         origin = self._prepared.classes.origin.replace(os.path.join(os.path.abspath(self.name), ''), '')
-        inherited = self._inherited if base else {}
+        inherited = self._inherited if base and self._inherited else {}
         return config_source(base, inherited, settings, self.recipe, origin, notes, project.preamble)

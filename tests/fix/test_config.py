@@ -78,7 +78,7 @@ def test_dry_run_shows_the_table_and_writes_nothing(project):
 def test_several_faults_are_mended_in_one_run(project):
     white_foreground(project)
     project.heads(num_classes=19)
-    project.pad_value(0)
+    project.pad_value(200)
     project.images('.png')
     project.unguarded()
     finished = project.fix()

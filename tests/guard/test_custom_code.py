@@ -508,10 +508,11 @@ def test_an_oversized_head_does_not_hide_a_white_foreground(project):
     assert codes(project.check(), 'error') == ['binary-mask-255']
 
 
-def test_padding_that_start_up_could_not_foresee_halts_at_its_batch(project):
-    project.pad_value(0)
+@pytest.mark.parametrize(('value', 'warnings'), [(1, ['pad-value-mismatch']), (0, [])], ids=['road', 'background'])
+def test_padding_that_start_up_could_not_foresee_halts_at_its_batch(project, value, warnings):
+    project.pad_value(value)
     project.transform('Shrink', "for key in ('img', LABELS): results[key] = results[key][:24, :24]", keys=[TRAIN])
-    assert codes(project.check(), 'warning') == ['pad-value-mismatch']
+    assert codes(project.check(), 'warning') == warnings
     finished = project.train()
     assert 'error[pad-value-mismatch]' in finished.output.rpartition('GuardError')[2], finished.output
 

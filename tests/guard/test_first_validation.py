@@ -88,6 +88,7 @@ def test_a_last_batch_of_one_halts_before_the_first_iteration(project):
 def test_a_rare_batch_that_works_is_no_fault(project):
     parts.last_batch_of_one(project)
     project.set('model.decode_head.pool_scales', (2,))
+    project.set('train_cfg.val_interval' if MAJOR else 'evaluation.interval', 1)
     assert trains(project)['findings'] == []
 
 

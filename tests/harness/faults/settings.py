@@ -68,7 +68,7 @@ def heads_with_150_channels(project):
 
 @fault('pad-value-mismatch', 'seg_pad_val', severity='warning')
 def pad_value_that_is_never_used(project):
-    project.pad_value(0)
+    project.pad_value(1)
     return lambda: project.pad_value(255)
 
 
