@@ -141,6 +141,8 @@ def _load(stats: DatasetStats, chosen: Mapping[int, Pair], seconds: float) -> _S
         try:
             labels, *steps = _observe(stats, index, pair)
             seen[pair] = _Seen(measure_array(labels), *steps)
+        except Unknown as reason:
+            failure = failure or str(reason)
         except Exception as error:
             failure = failure or f'it raised {describe_error(error)}, on {pair.mask}'
         if time.monotonic() > deadline:

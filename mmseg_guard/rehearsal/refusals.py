@@ -44,6 +44,8 @@ _NETWORK_EVENTS = ('socket.connect', 'socket.getaddrinfo', 'socket.sendto')
 _REFUSED_BY_THE_KERNEL = re.compile(
     r'Permission denied|Bad file descriptor|readonly database|unable to open database file|disk I/O error'
 )
+_OPENMMLAB = ('mmcv', 'mmengine', 'mmseg')
+_STARTS_PROGRAMS_FOR_OTHERS = ('mmseg_guard', 'os', 'platform', 'subprocess')
 _INSTALLED = re.compile(r'(site|dist)-packages')
 # Python reports files and programs to an audit hook from this version on.
 _HAS_AUDIT_EVENTS = sys.version_info >= (3, 8, 2)
@@ -86,7 +88,7 @@ def allow_programs(allowed: bool) -> None:
 
 
 def latest_reason() -> str:
-    """The last that ``take_reason`` gave in this trial."""
+    """Why a file may be missing in this trial, such as the last that ``take_reason`` gave."""
     return _state.latest
 
 
@@ -154,19 +156,24 @@ def _take_complaint() -> str:
     return f'it writes outside its folder ({lines[0]}), {_FORBIDDEN}' if lines else ''
 
 
-def _remember(reason: str) -> None:
+def _is_importing_a_library() -> bool:
     """An installed library that is being imported may look for updates or fill a cache, and works as well without."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code.co_name == '<module>' and frame.f_globals.get('__name__') != '__main__':
-            if _INSTALLED.search(frame.f_code.co_filename):
-                return
-            break
-    _state.refused.append(reason)
+            return bool(_INSTALLED.search(frame.f_code.co_filename))
+    return False
+
+
+def _is_started_by_openmmlab() -> bool:
+    """It asks git and gcc for their versions, and goes on without an answer."""
+    packages = (frame.f_globals.get('__name__', '').partition('.')[0] for frame, _ in traceback.walk_stack(None))
+    return next((name for name in packages if name not in _STARTS_PROGRAMS_FOR_OTHERS), '') in _OPENMMLAB
 
 
 def _refuse(what: str) -> NoReturn:
     reason = f'{what}, {_FORBIDDEN}'
-    _remember(reason)
+    if not _is_importing_a_library():
+        _state.refused.append(reason)
     raise Forbidden(reason)
 
 
@@ -232,9 +239,14 @@ def _noting_failure(run: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(run)
     def noted(command: Any, *arguments: Any, **keywords: Any) -> int:
         status = run(command, *arguments, **keywords)
+        if _is_importing_a_library() or _is_started_by_openmmlab():
+            return status
+        words = getattr(command, 'args', command)
         if status > 0:
-            words = getattr(command, 'args', command)
-            _remember(f'it runs {words!r}, which fails in a trial, where it may write nothing')
+            _state.refused.append(f'it runs {words!r}, which fails in a trial, where it may write nothing')
+        else:
+            # It may have been refused in silence, which shows only if a file is missed later.
+            _state.latest = _state.latest or f'it runs {words!r}, which may write nothing in a trial'
         return status
 
     return noted

@@ -252,6 +252,11 @@ class Project:
     def hook(self, **arguments):
         self.config['custom_hooks'][0].update(arguments)
 
+    def evaluate_at(self, size):
+        """For images of this size. The config of 1.x does not resize them."""
+        for key in () if MAJOR else (VAL, TEST):
+            self.get(f'{key}.pipeline')[1]['img_scale'] = size
+
     def unguarded(self):
         del self.config['custom_hooks'], self.config['custom_imports']
 

@@ -99,7 +99,8 @@ def test_all_background_at_first_is_normal(project):
 
 
 def test_two_classes_swapped_in_validation(project):
-    learnable(project)
+    # A log shows a swap only once the model fits its training masks.
+    learnable(project, 90)
     renumber(project, [0, 2, 1])
     report, output = trained(project)
     assert codes(report) == ['classes-swapped']

@@ -241,6 +241,7 @@ def _large_model(project):
     project.get('model').update({part: shipped[part] for part in ('backbone', 'decode_head', 'auxiliary_head')})
     project.heads(num_classes=3)
     project.images(shape=(256, 256))
+    project.evaluate_at((256, 256))
     project.masks(lambda index: stripes(3, index, (256, 256)))
     project.step('RandomCrop')['crop_size'] = (256, 256)
     (project.get('model.data_preprocessor') if MAJOR else project.step('Pad'))['size'] = (256, 256)

@@ -98,6 +98,12 @@ def test_a_step_that_caches_on_disk_writes_nothing(project, init, call):
     assert 'which a trial must not do' in outcome.skipped
 
 
+def test_a_file_that_is_really_missing_is_not_blamed_on_the_sandbox(project):
+    custom_step(project, 'pass', "open('cache/image')")
+    [error] = parts.Outcome(project).errors
+    assert (error['code'], 'cache/image' in error['found']) == ('run-fails', True)
+
+
 def test_a_step_that_cannot_be_built_hides_no_fault_of_the_files(project):
     custom_step(project, "open('step.log', 'w')", 'pass')
     (project.root / 'data/ann/train/2.png').unlink()

@@ -299,6 +299,7 @@ def masks_that_fit(project):
     shutil.rmtree(project.root / 'data')
     for split, seeds in (('train', range(8)), ('val', range(20, 22))):
         save_scenes(project.root / 'data/img' / split, project.root / 'data/ann' / split, seeds, (64, 64), '.jpg')
+    project.evaluate_at((64, 64))
 
 
 def mirror(project):

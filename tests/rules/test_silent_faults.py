@@ -49,7 +49,8 @@ def test_a_second_load_is_an_error_only_where_it_moves_the_real_labels(project, 
     assert codes(report, 'error') == ['mask-loaded-twice'] * harmful
     if harmful:
         follow(project, report.errors[0].help)
-        assert codes(project.check()) == []
+        # The training pipeline was cut short, before its Normalize.
+        assert codes(project.check()) == ([] if MAJOR else ['preprocessing-mismatch'])
     else:
         # Loading the image again undoes what came before.
         last = max([index for index, step in enumerate(steps) if step == 'LoadImageFromFile'], default=0)

@@ -12,7 +12,7 @@ import inspect
 import os
 import re
 import sys
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, Collection, Iterator
 
 _PACKAGES = ('mmseg', 'mmcv', 'mmengine', 'mmdet', 'torch', 'mmseg_guard')
@@ -43,15 +43,21 @@ def _package_of(function: FunctionType) -> str:
     return str(function.__globals__.get('__name__')).partition('.')[0]
 
 
+# The key is no function, since one of our wrappers would keep its whole run alive. Equal code may lie in two files.
 @functools.lru_cache(maxsize=None)
-def _mmseg_source(function: FunctionType) -> str:
-    """Empty for any other function, and where the source cannot be read."""
-    if _package_of(function) != 'mmseg' or function.__code__.co_name == '<lambda>':
-        return ''
+def _source_of(code: CodeType, file_name: str) -> str:
     try:
-        return inspect.getsource(function.__code__)
+        return inspect.getsource(code)
     except OSError:
         return ''
+
+
+def _mmseg_source(function: FunctionType) -> str:
+    """Empty for any other function, and where the source cannot be read."""
+    code = function.__code__
+    if _package_of(function) != 'mmseg' or code.co_name == '<lambda>':
+        return ''
+    return _source_of(code, code.co_filename)
 
 
 def _was_edited(function: FunctionType) -> bool:

@@ -99,7 +99,8 @@ def no_flip(run: FailedRun, match: Match[str]) -> Cause | None:
 def not_normalised(run: FailedRun, match: Match[str]) -> Cause | None:
     if run.preprocessor:
         return None
-    step = {'type': 'Normalize', **run.config.get('img_norm_cfg', _IMAGENET)}
+    of_other_splits = [step.arguments for split in Split for step in run.steps(split) if step.name == 'Normalize']
+    step = {'type': 'Normalize', **next(iter(of_other_splits), run.config.get('img_norm_cfg', _IMAGENET))}
     return _missing(run, step, 'the model takes floats, and this step makes them', ('Pad', *_FORMAT_STEPS), safe=False)
 
 

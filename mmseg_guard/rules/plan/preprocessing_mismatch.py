@@ -62,7 +62,7 @@ def _remedy(learnt: Values, path: ImagePath, shown: Values, names: list[str]) ->
     return all_of(changes, 'use the values of training', safe=False)
 
 
-@check(ImagePaths, 'the normalisation and the channel order of each split')
+@check(ImagePaths, 'the normalisation and the channel order of each split', symptom_of=['missing-step'])
 def find_other_values(paths: ImagePaths) -> Iterator[Finding]:
     shown = values_of(paths.shown)
     candidates = [(path, values_of(path)) for path in paths.learnt]
