@@ -77,7 +77,7 @@ def test_coco_overlaps_crowds_and_boxes(drawn):
     labels, export = drawn(content)
     assert np.array_equal(labels, true)
     assert export.labels == ['door', 'window']
-    assert '1 object with a box and no polygon' in export.notes[1]
+    assert '1 object with a box and no polygon' in export.notes[0]
 
 
 def test_coco_polygons_get_the_pixels_that_pycocotools_gives(drawn):
@@ -121,7 +121,7 @@ def test_an_image_with_no_labelme_file_is_left_out(tmp_path):
     (tmp_path / 'n03.json').unlink()
     data = DataFolder(str(tmp_path))
     assert len(find_polygons(data, data.ending_with('.json'), Choices()).samples) == 5
-    assert data.left_out == {'n03.jpg': 'no JSON file names it'}
+    assert data.left_out == {'n03.jpg': 'no labelme file names it'}
 
 
 def test_packed_runs_are_read_as_pycocotools_reads_them(drawn):
