@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence, TypeVar
+from typing import Iterator, Sequence, TypeVar
 
 Item = TypeVar('Item')
 
@@ -17,3 +17,13 @@ def spread(total: int, wanted: int) -> Sequence[int]:
 def even_sample(items: Sequence[Item], wanted: int) -> list[Item]:
     """Up to ``wanted`` evenly spaced items, in their order."""
     return [items[index] for index in spread(len(items), wanted)]
+
+
+def first_places(mark: bytes, text: bytes, most: int) -> Iterator[int]:
+    """Where ``mark`` starts in ``text``, for its first ``most`` times."""
+    position = -1
+    for _ in range(most):
+        position = text.find(mark, position + 1)
+        if position < 0:
+            return
+        yield position

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import os
-from typing import Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 from mmseg_guard.checks.options import Options
 from mmseg_guard.core.config_files import COPY_OF
@@ -95,12 +95,13 @@ class NewConfig(SettingsTarget):
 
     def config_source(self, out: OutputFolder, notes: Sequence[str]) -> str:
         project = Project(out.path, filter(None, [self.name, self._base_path]))
-        settings, base = self.portable_settings(project), None
+        settings = self.portable_settings(project)
+        base: str | None = None
+        inherited: dict[str, Any] = {}
         if self._base_path and self._inherited and project.holds(self._base_path):
-            base = project.path_from_the_config(self._base_path)
+            base, inherited = project.path_from_the_config(self._base_path), self._inherited
         elif self._base_path:
             notes = [f'{COPY_OF}{os.path.basename(self._base_path)}', *notes]
             settings = without_leftovers(settings)
         origin = self._prepared.classes.origin.replace(os.path.join(os.path.abspath(self.name), ''), '')
-        inherited = self._inherited if base and self._inherited else {}
         return config_source(base, inherited, settings, self.recipe, origin, notes, project.preamble)

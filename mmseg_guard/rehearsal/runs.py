@@ -149,7 +149,7 @@ class WatchedHook:
             reason = reason or f'it raised in the rehearsal ({describe_error(error)})'
         else:
             reason = refusals.take_reason()
-            # A built-in hook that goes on has lost nothing that counts, such as the hash that it asks of git.
+            # A built-in hook that goes on has lost nothing that counts.
             if reason and is_built_in(type(self._hook)):
                 return
         if reason:

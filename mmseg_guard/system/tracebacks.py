@@ -12,6 +12,7 @@ import re
 import traceback
 from typing import Iterator, Match, NamedTuple
 
+from mmseg_guard.common.sampling import first_places
 from mmseg_guard.core.failure import Failure, Frame, Stage, stage_of
 
 # Of a log with more tracebacks, this many are read from its start and from its end.
@@ -113,18 +114,9 @@ def _unquoted(text: str) -> str:
 
 def _windows(text: bytes) -> Iterator[str]:
     """The text of each traceback, up to the start of the next."""
-    for start in sorted({*_first_starts(text), *_last_starts(text)}):
+    for start in sorted({*first_places(_START, text, _MAX_TRACEBACKS), *_last_starts(text)}):
         window = text[start + len(_START) : start + _TRACEBACK_BYTES]
         yield window.partition(_START)[0].decode('utf-8', 'replace')
-
-
-def _first_starts(text: bytes) -> Iterator[int]:
-    position = -1
-    for _ in range(_MAX_TRACEBACKS):
-        position = text.find(_START, position + 1)
-        if position < 0:
-            return
-        yield position
 
 
 def _last_starts(text: bytes) -> Iterator[int]:

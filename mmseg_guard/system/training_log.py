@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Iterator, Match, NamedTuple, Sequence
 
-from mmseg_guard.common.sampling import even_sample
+from mmseg_guard.common.sampling import even_sample, first_places
 from mmseg_guard.core.config_tree import ConfigTree
 from mmseg_guard.system.log_config import CONFIG_MARK, find_config
 
@@ -126,11 +126,7 @@ def _keys(report: str, kind: str) -> list[str]:
 
 
 def _loads(text: bytes) -> Iterator[LoggedLoad]:
-    position = -1
-    for _ in range(_MOST_LOADS):
-        position = text.find(_MISFIT, position + 1)
-        if position < 0:
-            return
+    for position in first_places(_MISFIT, text, _MOST_LOADS):
         report = _NEXT_LINE.split(_words(text, position, _KEYS_BYTES), maxsplit=1)[0]
         sources = _SOURCE.findall(_words(text, max(0, position - _LINE_BYTES), min(position, _LINE_BYTES)))
         shapes = {name: (in_file, in_model) for name, in_file, in_model in _OTHER_SHAPE.findall(report)}

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple, Sequence
 
 from mmseg_guard.core.config_tree import type_name
 from mmseg_guard.init.recipe import Recipe
+from mmseg_guard.rules.shared.images import LEAST_CONTRAST
 
 IGNORE_INDEX = 255
 # Upstream's usual range of random scales, and the most of a crop that it lets one class fill.
 SCALE_RANGE, _LARGEST_CLASS_SHARE = (0.5, 2.0), 0.75
 _VALIDATIONS_PER_RUN = 10
-# PhotoMetricDistortion moves the brightness by up to 32 levels, which drowns images with a smaller std than this.
-_LEAST_CONTRAST = 16
 # Steps that we write anew, or that were there for the base's own data.
 _REPLACED = (
     'Load', 'Resize', 'RandomResize', 'RandomChoiceResize', 'RandomCrop', 'RandomFlip', 'PhotoMetricDistortion',
@@ -48,7 +47,7 @@ def augmentations(recipe: Recipe, base_dataset: Any) -> list[dict[str, Any]]:
         dict(type='RandomFlip', prob=0.5),
     ]
     # It clips to 8 bits, and needs three bands.
-    if not recipe.loader and min(recipe.std) >= _LEAST_CONTRAST:
+    if not recipe.loader and min(recipe.std) >= LEAST_CONTRAST:
         steps.append(dict(type='PhotoMetricDistortion'))
     for step in train_steps(base_dataset):
         if type_name(step).startswith(_REPLACED):

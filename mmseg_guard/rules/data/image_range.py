@@ -43,6 +43,7 @@ from mmseg_guard.labels.bands import pooled
 from mmseg_guard.rules.catalog import check
 from mmseg_guard.rules.shared.images import (
     FOR_BYTES_ONLY,
+    LEAST_CONTRAST,
     bands_text,
     fit_to_images,
     has_built_in_loader,
@@ -58,8 +59,6 @@ _MOST_CLIPPED = 0.05
 _HIGHEST_FRACTION = 1.5
 # After a normalisation that fits, values lie about 1 from zero and have a std of about 1. These are far from that.
 _FAR = 8.0
-# PhotoMetricDistortion moves the brightness by up to 32 levels, which is far for images with a smaller std than this.
-_FAINT = 16
 _FLAT, _SPREAD = 0.03, 0.25
 
 
@@ -160,7 +159,7 @@ def _without_distortion(traces: Sequence[Trace]) -> Remedy | None:
     if files.dtype != 'uint8' or math.hypot(distance, max(files.std)) > _FAR * min(normalization.std):
         return None
     words = f'remove {FOR_BYTES_ONLY} ({distortions[0]}): it changes the brightness far more than these images vary'
-    return Remedy(words, (distortions[0],)) if max(normalization.std) < _FAINT else None
+    return Remedy(words, (distortions[0],)) if max(normalization.std) < LEAST_CONTRAST else None
 
 
 def _scaling_keys(trace: Trace) -> tuple[str, ...]:

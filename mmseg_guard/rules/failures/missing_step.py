@@ -100,7 +100,8 @@ def not_normalised(run: FailedRun, match: Match[str]) -> Cause | None:
     if run.preprocessor:
         return None
     of_other_splits = [step.arguments for split in Split for step in run.steps(split) if step.name == 'Normalize']
-    step = {'type': 'Normalize', **next(iter(of_other_splits), run.config.get('img_norm_cfg', _IMAGENET))}
+    values = of_other_splits[0] if of_other_splits else run.config.get('img_norm_cfg', _IMAGENET)
+    step = {'type': 'Normalize', **values}
     return _missing(run, step, 'the model takes floats, and this step makes them', ('Pad', *_FORMAT_STEPS), safe=False)
 
 

@@ -17,6 +17,8 @@ from mmseg_guard.rules.shared.remedies import settings_text
 
 # The built-in step that turns any image into 8-bit colour.
 FOR_BYTES_ONLY = 'PhotoMetricDistortion'
+# It moves the brightness by up to 32 levels, which drowns images with a smaller std than this.
+LEAST_CONTRAST = 16
 
 
 def range_text(bands: Bands) -> str:
